@@ -1,0 +1,103 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Rig;
+
+/** What an operator would do with rabbitmqctl. */
+final class BrokerAdmin
+{
+    public function __construct(private readonly Broker $broker)
+    {
+    }
+
+    public function addUser(string $user, string $password): void
+    {
+        $this->call('rabbit_auth_backend_internal:add_user', $user, $password, 'rig');
+        $this->permit($user);
+    }
+
+    public function changePassword(string $user, string $password): void
+    {
+        $this->call('rabbit_auth_backend_internal:change_password', $user, $password, 'rig');
+    }
+
+    public function permit(
+        string $user,
+        string $vhost = '/',
+        string $configure = '.*',
+        string $write = '.*',
+        string $read = '.*',
+    ): void {
+        $this->call('rabbit_auth_backend_internal:set_permissions', $user, $vhost, $configure, $write, $read, 'rig');
+    }
+
+    public function addVhost(string $vhost, string $user): void
+    {
+        $this->call('rabbit_vhost:add', $vhost, 'rig');
+        $this->permit($user, $vhost);
+    }
+
+    /** @return list<array{user: string, vhost: string, peer_port: int, heartbeat: int, name: ?string}> */
+    public function connections(string $user): array
+    {
+        return $this->query('[#{user => User, vhost => Vhost, peer_port => Port, heartbeat => Heartbeat,
+                name => case lists:keyfind(<<"connection_name">>, 1, Client) of {_, _, N} -> N; _ -> null end}
+            || {_, [User, Vhost, Port, Heartbeat, Client]} <- '
+            . self::connectionsOf($user, 'vhost, peer_port, timeout, client_properties') . ']');
+    }
+
+    public function closeConnections(string $user): void
+    {
+        $this->broker->evaluate('[rabbit_networking:close_connection(Pid, "closed by the test") || {Pid, _} <- '
+            . self::connectionsOf($user, 'vhost') . ']');
+    }
+
+    /** @return array<string, mixed> The arguments that a queue of the default vhost was declared with. */
+    public function queueArguments(string $queue): array
+    {
+        return $this->query('begin
+            {ok, Queue} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, ' . self::binary($queue) . ')),
+            maps:from_list([{Name, Value} || {Name, _, Value} <- amqqueue:get_arguments(Queue)])
+        end');
+    }
+
+    /** @param 'memory'|'disk' $resource */
+    public function raiseAlarm(string $resource = 'memory'): void
+    {
+        $this->broker->evaluate(
+            "rabbit_alarm:set_alarm({{resource_limit, $resource, node()}, []}), rabbit_alarm:get_alarms()",
+        );
+    }
+
+    public function clearAlarm(string $resource = 'memory'): void
+    {
+        $this->broker->evaluate(
+            "rabbit_alarm:clear_alarm({resource_limit, $resource, node()}), rabbit_alarm:get_alarms()",
+        );
+    }
+
+    private function call(string $function, string ...$arguments): void
+    {
+        $this->broker->evaluate("ok = $function(" . implode(', ', array_map(self::binary(...), $arguments)) . ')');
+    }
+
+    private function query(string $expression): array
+    {
+        $quoted = $this->broker->evaluate("binary_to_list(base64:encode(rabbit_json:encode($expression)))");
+        return json_decode(base64_decode(trim($quoted, '"')), true, flags: JSON_THROW_ON_ERROR);
+    }
+
+    /** A connection may end between being listed and being asked, hence the catch. */
+    private static function connectionsOf(string $user, string $items): string
+    {
+        return "[{Pid, [Value || {_, Value} <- Info]} || Pid <- rabbit_networking:local_connections(),
+            [{user, Owner} | _] = Info <- [catch rabbit_reader:info(Pid, [user, $items])],
+            Owner =:= " . self::binary($user) . ']';
+    }
+
+    private static function binary(string $bytes): string
+    {
+        return '<<' . implode(',', unpack('C*', $bytes)) . '>>';
+    }
+}
