@@ -10,6 +10,9 @@ namespace VorpalBunny\Tests\Rig;
  */
 final class Broker
 {
+    /** RabbitMQ 4's default, set on either stack. */
+    public const MAX_MESSAGE_SIZE = 16 << 20;
+
     private const COOKIE = 'vorpal-bunny';
 
     public readonly string $node;
@@ -122,10 +125,12 @@ final class Broker
 
     private function writeConfiguration(): void
     {
+        $maxMessageSize = self::MAX_MESSAGE_SIZE;
         file_put_contents("$this->directory/rabbitmq.conf", <<<CONF
             listeners.tcp.default = 127.0.0.1:$this->port
             tcp_listen_options.backlog = 4096
             tcp_listen_options.nodelay = true
+            max_message_size = $maxMessageSize
             log.console = true
             log.file = false
             $this->config

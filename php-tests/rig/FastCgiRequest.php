@@ -19,14 +19,19 @@ final class FastCgiRequest
 
     public function __construct(int $port, string $script, array $query = [])
     {
+        $this->socket = stream_socket_client("tcp://127.0.0.1:$port");
+        fwrite($this->socket, self::encode($script, $query));
+    }
+
+    public static function encode(string $script, array $query, bool $keepConnection = false): string
+    {
         $parameters = '';
         $variables = ['REQUEST_METHOD' => 'GET', 'SCRIPT_FILENAME' => $script];
         foreach ($variables + ['QUERY_STRING' => http_build_query($query)] as $name => $value) {
             $parameters .= pack('NN', strlen($name) | 1 << 31, strlen($value) | 1 << 31) . $name . $value;
         }
-        $this->socket = stream_socket_client("tcp://127.0.0.1:$port");
-        fwrite($this->socket, self::record(self::BEGIN_REQUEST, pack('nx6', self::RESPONDER))
-            . self::record(self::PARAMS, $parameters) . self::record(self::PARAMS) . self::record(self::STDIN));
+        return self::record(self::BEGIN_REQUEST, pack('nCx5', self::RESPONDER, (int) $keepConnection))
+            . self::record(self::PARAMS, $parameters) . self::record(self::PARAMS) . self::record(self::STDIN);
     }
 
     /** Waits for the whole response and returns its body. */
