@@ -1,0 +1,57 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Rig;
+
+/** Three RabbitMQ nodes. They take long to join, so one cluster serves a whole run. */
+final class Cluster
+{
+    public const PORTS = [5681, 5682, 5683];
+
+    private static self $shared;
+
+    /** @param list<Broker> $nodes */
+    private function __construct(public readonly array $nodes)
+    {
+    }
+
+    public static function shared(): self
+    {
+        return self::$shared ??= new self(Broker::cluster(self::PORTS));
+    }
+
+    /** An address that lists every node. */
+    public function url(string $login = ''): string
+    {
+        return "amqp://{$login}127.0.0.1:" . implode(',127.0.0.1:', self::PORTS);
+    }
+
+    public function observer(): Observer
+    {
+        return new Observer(self::PORTS);
+    }
+
+    /** Declares a quorum queue that has a member on every node. */
+    public function queue(): string
+    {
+        $queue = 'replicated-' . bin2hex(random_bytes(5));
+        $this->observer()->declareQueue($queue, ['x-queue-type' => 'quorum']);
+        return $queue;
+    }
+
+    public function leader(string $queue): Broker
+    {
+        $leader = $this->nodes[0]->evaluate(
+            "{ok, _, {_, Leader}} = ra:members({'%2F_$queue', node()}, 30000), Leader",
+        );
+        return array_column($this->nodes, null, 'node')[$leader];
+    }
+
+    /** Thaws or starts whichever node needs it. */
+    public function heal(): void
+    {
+        array_map(fn (Broker $node) => $node->signal(SIGCONT), $this->nodes);
+        array_map(fn (Broker $node) => $node->start(), $this->nodes);
+    }
+}
