@@ -1,0 +1,162 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Gateway;
+
+use VorpalBunny;
+use VorpalBunny\Tests\Rig\{Gateway, Process, Proxy, Sandbox, Wait};
+use VorpalBunny\UnavailableException;
+
+/** The gateway as a daemon. */
+final class OperationTest extends GatewayTestCase
+{
+    public function testHelpAndVersion(): void
+    {
+        $help = Process::run([Gateway::binary(), '--help']);
+
+        preg_match_all('/^ +--(?!help|version)([a-z-]+)/m', $help, $flags);
+        self::assertSame([], array_diff(['listen', 'broker', 'max-sessions'], $flags[1]));
+        foreach ($flags[1] as $flag) {
+            self::assertStringContainsString('VORPAL_BUNNY_' . strtoupper(strtr($flag, '-', '_')), $help);
+        }
+        $version = 'vorpal-bunny-gateway ' . phpversion('vorpal_bunny') . "\n";
+        self::assertSame($version, Process::run([Gateway::binary(), '--version']));
+    }
+
+    public function testDefaultsAreLoopbackAndTheStockBroker(): void
+    {
+        ($process = new Process([Gateway::binary()]))->waitForPort(15670);
+
+        self::assertConfirmed(RpcClient::withSession(15670)->publish($this->queue()));
+        self::assertFalse(@stream_socket_client('tcp://127.0.0.2:15670'));
+    }
+
+    public function testSettingsComeFromTheEnvironmentAndNameSeveralBrokers(): void
+    {
+        [$port, $closed, $toBroker] = [Sandbox::freePort(), Sandbox::freePort(), new Proxy(5672)];
+        $process = new Process([Gateway::binary()], [
+            'VORPAL_BUNNY_LISTEN' => "127.0.0.1:$port",
+            'VORPAL_BUNNY_BROKER' => "amqp://127.0.0.1:$closed,127.0.0.1:$toBroker->port,127.0.0.2:$closed",
+        ]);
+        $process->waitForPort($port);
+
+        self::assertConfirmed(RpcClient::withSession($port)->publish($this->queue()));
+        self::assertSame(1, $toBroker->accepted());
+    }
+
+    public function testABadSettingEndsItWithTheCause(): void
+    {
+        $settings = [
+            'in use' => ['--listen', '127.0.0.1:' . self::gateway()->port],
+            'amqp' => ['--broker', 'http://127.0.0.1'],
+            'port' => ['--broker', 'amqp://user:hunter2@127.0.0.1:none'],
+            'max-sessions' => ['--max-sessions', 'many'],
+        ];
+        foreach ($settings as $cause => $flags) {
+            $process = new Process([Gateway::binary(), ...$flags]);
+
+            self::assertContains($process->wait(5), [1, 2], $process->describe());
+            self::assertStringContainsString($cause, $process->errors());
+            self::assertStringNotContainsString('hunter2', $process->errors());
+        }
+    }
+
+    public function testHealthMetricsAndLog(): void
+    {
+        [$gateway, $queue] = [new Gateway(), $this->queue()];
+        ($client = self::session($gateway))->publish($queue);
+        [$before, $log] = [self::metrics($client), $gateway->process->errors()];
+
+        array_map(fn () => $client->publish($queue), range(1, 37));
+        $client->publish('unbound');
+
+        self::assertSame(200, $client->get('/healthz')->status());
+        $growth = array_map(fn (float $now, float $then) => $now - $then, self::metrics($client), $before);
+        self::assertContains(37.0, $growth, 'A counter of confirmed messages');
+        self::assertContains(1.0, $growth, 'A counter of refused messages');
+        self::assertSame($log, $gateway->process->errors(), 'No line is logged per message');
+        foreach (explode("\n", trim($log)) as $line) {
+            self::assertIsArray(json_decode($line, true), $line);
+        }
+    }
+
+    public function testWhileTheBrokerIsDownMessagesAreNotSentAndThenItReconnects(): void
+    {
+        $toBroker = new Proxy(5672, $port = Sandbox::freePort());
+        $client = self::session($gateway = new Gateway("amqp://127.0.0.1:$port"));
+        $client->publish($queue = $this->queue(), 'before');
+        $log = $gateway->process->errors();
+
+        unset($toBroker);
+        Wait::until(fn () => $gateway->process->errors() !== $log, 'the loss to be logged');
+        self::assertError(503, self::assertTakes(0, 2, fn () => $client->publish($queue, 'down')));
+        $bunny = new VorpalBunny($gateway->url(), call_timeout: 20);
+        $publish = fn () => $bunny->publish('', $queue, 'down');
+        self::assertTakes(0, 2, fn () => self::assertThrows(UnavailableException::class, $publish, ":$port"));
+
+        $toBroker = new Proxy(5672, $port);
+        Wait::until(fn () => isset($client->publish($queue, 'after')['result']), 'the gateway to reconnect');
+        self::assertQueueHolds(['before', 'after'], $queue);
+    }
+
+    public function testWhileTheBrokerIsBlockedMessagesAreNotSent(): void
+    {
+        [$client, $queue] = [self::session(user: self::user(), password: self::PASSWORD), $this->queue()];
+
+        self::broker()->admin()->raiseAlarm();
+        try {
+            // The broker says that it blocks only in answer to a publish.
+            $client->post(RpcClient::publishRequest($this->queue(), 'first'), headers: ['x-json-rpc-timeout' => 1000]);
+            self::assertError(503, self::assertTakes(0, 1, fn () => $client->publish($queue, 'blocked')), 'memory');
+        } finally {
+            self::broker()->admin()->clearAlarm();
+        }
+
+        Wait::until(fn () => isset($client->publish($queue, 'after')['result']), 'publishing to resume');
+        self::assertQueueHolds(['after'], $queue);
+    }
+
+    public function testABrokerConnectionIsClosedOnceNoSessionUsesIt(): void
+    {
+        [$gateway, $user] = [new Gateway(flags: ['--broker-linger', '1']), self::user()];
+        $connections = fn () => count(self::broker()->admin()->connections($user));
+        $lasting = self::session($gateway, $user, self::PASSWORD);
+        self::session($gateway, $user, self::PASSWORD, idle: 1);
+
+        usleep(2_500_000);
+        self::assertSame(1, $connections());
+
+        $lasting->invoke('close');
+        Wait::until(fn () => $connections() === 0, 'the connection to close');
+    }
+
+    public function testSigtermFinishesWhatIsInFlight(): void
+    {
+        [$toBroker, $queue] = [new Proxy(5672), $this->queue()];
+        $gateway = new Gateway("amqp://127.0.0.1:$toBroker->port");
+        [$client, $idle] = [self::session($gateway), self::session($gateway)];
+        $toBroker->at(Proxy::UP, 'in flight', Proxy::HOLD);
+        $client->send(RpcClient::publishRequest($queue, 'in flight'));
+        Wait::until($toBroker->triggered(...), 'the message');
+
+        $gateway->process->signal(SIGTERM);
+        Wait::until(fn () => !Sandbox::isListening($gateway->port), 'the port to be given up');
+        $toBroker->release();
+
+        self::assertConfirmed($client->response()->json());
+        self::assertSame(0, $gateway->process->wait(3));
+        self::assertQueueHolds(['in flight'], $queue);
+    }
+
+    /** @return list<float> In the order of their names. */
+    private static function metrics(RpcClient $client): array
+    {
+        $samples = preg_grep('/^#/', explode("\n", trim($client->get('/metrics')->body)), PREG_GREP_INVERT);
+        sort($samples);
+        return array_map(function (string $sample): float {
+            self::assertMatchesRegularExpression('/^vorpal_bunny_gateway_\w+(\{.*\})? [\d.e+-]+$/', $sample);
+            return (float) strrchr($sample, ' ');
+        }, $samples);
+    }
+}
