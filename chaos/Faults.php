@@ -28,7 +28,7 @@ final class Faults
         private readonly Site $site,
         private readonly Randomizer $random,
     ) {
-        $this->gateway = new Gateway($cluster->url());
+        $this->gateway = new Gateway("amqp://{$cluster->hosts()}");
         $this->toNode = new Proxy(Cluster::PORTS[0]);
         $this->detourGateway = new Gateway("amqp://127.0.0.1:{$this->toNode->port}");
         $this->toGateway = new Proxy($this->detourGateway->port);
@@ -199,7 +199,7 @@ final class Faults
 
     private function leaveDetour(): void
     {
-        $this->site->publishTo($this->cluster->url(), $this->gateway->url());
+        $this->site->publishTo("amqp://{$this->cluster->hosts()}", $this->gateway->url());
     }
 
     private function anyNode(): Broker

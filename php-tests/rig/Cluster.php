@@ -21,10 +21,9 @@ final class Cluster
         return self::$shared ??= new self(Broker::cluster(self::PORTS));
     }
 
-    /** An address that lists every node. */
-    public function url(string $login = ''): string
+    public function hosts(): string
     {
-        return "amqp://{$login}127.0.0.1:" . implode(',127.0.0.1:', self::PORTS);
+        return '127.0.0.1:' . implode(',127.0.0.1:', self::PORTS);
     }
 
     public function observer(): Observer

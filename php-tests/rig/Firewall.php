@@ -25,7 +25,8 @@ final class Firewall
     /** Nothing reaches the port or leaves it, as when its machine has gone. */
     public static function blackHole(int $port, string $address = '127.0.0.1'): self
     {
-        return new self("ip daddr $address tcp dport $port", "ip saddr $address tcp sport $port");
+        $ip = str_contains($address, ':') ? 'ip6' : 'ip';
+        return new self("$ip daddr $address tcp dport $port", "$ip saddr $address tcp sport $port");
     }
 
     /** The connections now open to these ports go dead and new ones work, as when a NAT has forgotten them. */

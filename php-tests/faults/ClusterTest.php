@@ -1,0 +1,85 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Faults;
+
+use VorpalBunny\Tests\Rig\{Broker, Cluster, Route, Wait};
+use VorpalBunny\{UnavailableException, UnconfirmedException};
+
+/** Three real nodes and a quorum queue. */
+final class ClusterTest extends FaultTestCase
+{
+    /** Leaves room for the queue to elect a leader on a busy machine. */
+    private const DEADLINE = 20.0;
+
+    private Cluster $cluster;
+    private string $queue;
+
+    protected function setUp(): void
+    {
+        $this->cluster = Cluster::shared();
+        $this->queue = $this->cluster->queue();
+    }
+
+    protected function tearDown(): void
+    {
+        $this->cluster->heal();
+        $this->cluster->observer()->deleteQueue($this->queue);
+        parent::tearDown();
+    }
+
+    /** Whichever nodes the clients and the queue's leader start on, each loses its node at least once. */
+    public function testEveryNodeGoesDownInTurnAndNoCallFails(): void
+    {
+        $clients = array_map(fn (Route $route) => $this->client($route, 'guest', self::DEADLINE), Route::cases());
+        $subscription = $clients[0]->subscribe($this->queue);
+        [$sent, $received] = [[], []];
+
+        foreach ([SIGKILL, SIGTERM, SIGKILL] as $number => $signal) {
+            foreach (['before', 'without'] as $when) {
+                $when === 'without' && $this->cluster->nodes[$number]->stop($signal);
+                foreach ($clients as $route => $bunny) {
+                    $bunny->publish('', $this->queue, $sent[] = "route $route $when node $number");
+                }
+            }
+            while (array_diff($sent, $received) && $delivery = $subscription->next(30)) {
+                $received[] = $delivery->body;
+                $delivery->ack();
+            }
+            self::assertEqualsCanonicalizing($sent, array_unique($received));
+            $this->cluster->heal();
+        }
+    }
+
+    /** @dataProvider routes */
+    public function testAFrozenNodeCostsADeadlineAndIsThenLeft(Route $route): void
+    {
+        $this->cluster->nodes[0]->admin()->addUser($user = self::name('user'), self::PASSWORD);
+        $bunny = $this->client($route, $user, 2);
+        $bunny->publish('', $this->queue, 'warm');
+        $holdsTheConnection = fn (Broker $node) => $node->admin()->connections($user);
+        current(array_filter($this->cluster->nodes, $holdsTheConnection))->signal(SIGSTOP);
+
+        // Its kernel still takes the bytes, so nobody can know what became of them.
+        self::assertTimesOut(2, UnconfirmedException::class, fn () => $bunny->publish('', $this->queue, 'unknown'));
+
+        Wait::until(function () use ($bunny): bool {
+            try {
+                return $bunny->publish('', $this->queue, 'elsewhere');
+            } catch (UnavailableException | UnconfirmedException) {
+                return false;
+            }
+        }, 'a publish through another node', 60);
+        $this->cluster->heal();
+        self::assertContains('elsewhere', $this->cluster->observer()->bodies($this->queue));
+    }
+
+    private function client(Route $route, string $user, float $deadline): \VorpalBunny
+    {
+        $link = $route === Route::Amqp ? Link::WorkerToBroker : Link::GatewayToBroker;
+        $url = str_replace('guest:guest@', '', $this->address($link, $this->cluster->hosts()));
+        $password = $user === 'guest' ? 'guest' : self::PASSWORD;
+        return new \VorpalBunny($url, user: $user, pass: $password, call_timeout: $deadline);
+    }
+}
