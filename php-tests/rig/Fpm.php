@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Rig;
 
-final class Fpm extends WebServer
+class Fpm extends WebServer
 {
     /** @param string $pool Further lines for the pool, such as pm.max_requests. */
     public function __construct(int $workers = 1, array $ini = [], private readonly string $pool = '')
