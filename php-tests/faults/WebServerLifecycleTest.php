@@ -17,8 +17,13 @@ final class WebServerLifecycleTest extends FaultTestCase
         $preload = Sandbox::newDirectory('preload') . '/preload.php';
         file_put_contents($preload, "<?php $start"
             . '$bunny->publish("", $queue, (string) getmypid()); $bunny->publishDeferred("", $queue, "deferred");');
-        $account = posix_getpwuid(posix_geteuid())['name'];
-        $fpm = new Fpm(8, ['opcache.preload' => $preload, 'opcache.preload_user' => $account]);
+        $fpm = new class (8, ['opcache.preload' => $preload]) extends Fpm {
+            /** A master that is root leaves preloading to a child, so this one sees itself as another user. */
+            protected function configure(): array
+            {
+                return [...(posix_geteuid() ? [] : ['unshare', '--map-user=65534']), ...parent::configure()];
+            }
+        };
         $page = $fpm->page($start . 'echo $bunny->publish("", $queue, $_GET["n"]);');
 
         $answers = $fpm->getMany($page, array_map(fn (string $number) => ['n' => $number], self::numbers(400)));
