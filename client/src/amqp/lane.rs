@@ -1,0 +1,162 @@
+//! Confirmed publishing on one channel.
+//!
+//! A bad message makes the broker close the channel without saying which it was. So a message
+//! travels alone unless one like it is [`Proven`], and after a close the unconfirmed go singly.
+
+use std::collections::BTreeMap;
+
+use super::{Connection, Content, Event, Method, Proven};
+use crate::message::{Message, Properties};
+use crate::outbox::{History, Outbox, Parcel};
+use crate::{Error, Kind, Quoted};
+
+struct InFlight<T> {
+    parcel: Parcel<T>,
+    alone: bool,
+    returned: bool,
+}
+
+pub struct Lane<T> {
+    channel: u16,
+    is_open: bool,
+    in_flight: BTreeMap<u64, InFlight<T>>,
+    last_tag: u64,
+    last_returned: u64,
+    /// A message was given up on, and may be what closes the channel.
+    has_abandoned: bool,
+}
+
+impl<T> Lane<T> {
+    pub fn new(channel: u16) -> Self {
+        Self {
+            channel,
+            is_open: false,
+            in_flight: BTreeMap::new(),
+            last_tag: 0,
+            last_returned: 0,
+            has_abandoned: false,
+        }
+    }
+
+    pub fn channel(&self) -> u16 {
+        self.channel
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
+    /// Hands the connection as many waiting messages as may go now. Returns whether there were any.
+    pub fn send(&mut self, connection: &mut Connection, outbox: &mut Outbox<T>, proven: &Proven) -> bool {
+        let mut has_sent = false;
+        let mut is_reserved = self.in_flight.first_key_value().is_some_and(|(_, first)| first.alone);
+        while !is_reserved
+            && connection.wants_messages()
+            && let Some(next) = outbox.waiting.front()
+        {
+            let alone = next.history == History::Suspect || !proven.covers(&next.message);
+            let Some(parcel) = outbox.waiting.pop_front_if(|_| !alone || self.is_idle()) else { break };
+            if !self.is_open {
+                connection.open_channel(self.channel);
+                connection.send(self.channel, &Method::ConfirmSelect { nowait: true });
+                self.is_open = true;
+            }
+            match connection.publish(self.channel, &parcel.message) {
+                Err(error) => outbox.settle(parcel, Err(error)),
+                Ok(()) => {
+                    self.last_tag += 1;
+                    self.in_flight.insert(self.last_tag, InFlight { parcel, alone, returned: false });
+                    (has_sent, is_reserved) = (true, alone);
+                }
+            }
+        }
+        has_sent
+    }
+
+    pub fn handle(&mut self, event: Event, outbox: &mut Outbox<T>, proven: &mut Proven) {
+        match event.method {
+            Method::Ack { tag, multiple } => self.confirm(tag, multiple, true, outbox, proven),
+            Method::Nack { tag, multiple, .. } => self.confirm(tag, multiple, false, outbox, proven),
+            Method::Return { exchange, routing_key, .. } => self.mark_returned(&exchange, &routing_key, &event.content),
+            Method::ChannelClose { code, reason, .. } => {
+                self.closed(Error::from_broker(Kind::Refused, code, &reason), outbox, proven)
+            }
+            _ => {}
+        }
+    }
+
+    /// The broker has closed the channel, or the connection, over something that was published.
+    pub fn closed(&mut self, error: Error, outbox: &mut Outbox<T>, proven: &mut Proven) {
+        let Self { mut in_flight, has_abandoned, .. } = std::mem::replace(self, Self::new(self.channel));
+        if in_flight.values().any(|message| proven.covers(&message.parcel.message)) {
+            *proven = Proven::default();
+        }
+        if in_flight.len() == 1
+            && !has_abandoned
+            && let Some((_, culprit)) = in_flight.pop_first()
+        {
+            outbox.settle(culprit.parcel, Err(error));
+        }
+        outbox.put_back(in_flight.into_values().map(|message| message.parcel), History::Suspect);
+    }
+
+    /// Stops waiting for the messages that `chosen` picks, and puts them back as unanswered.
+    pub fn recall(&mut self, outbox: &mut Outbox<T>, chosen: impl Fn(&T) -> bool) {
+        let recalled: Vec<_> = self.in_flight.extract_if(.., |_, message| chosen(&message.parcel.ticket)).collect();
+        self.has_abandoned |= !recalled.is_empty();
+        outbox.put_back(recalled.into_iter().map(|(_, message)| message.parcel), History::Unanswered);
+    }
+
+    fn confirm(&mut self, tag: u64, multiple: bool, accepted: bool, outbox: &mut Outbox<T>, proven: &mut Proven) {
+        let first = if multiple { 0 } else { tag };
+        for (_, InFlight { parcel, alone, returned }) in self.in_flight.extract_if(first..=tag, |_, _| true) {
+            let message = &parcel.message;
+            if alone {
+                proven.learn(message);
+            }
+            let outcome = match (returned, accepted) {
+                (true, _) => Err(Error::unroutable(message.exchange(), message.routing_key())),
+                (false, true) => Ok(()),
+                (false, false) => Err(nack(message)),
+            };
+            outbox.settle(parcel, outcome);
+        }
+    }
+
+    /// A return names no delivery tag, and callers may repeat a message id. Returns do come in order.
+    fn mark_returned(&mut self, exchange: &[u8], routing_key: &[u8], content: &Content) {
+        let mut candidates = (self.in_flight.range(self.last_returned + 1..))
+            .map(|(tag, sent)| (*tag, &sent.parcel.message))
+            .filter(|(_, sent)| {
+                sent.is_mandatory()
+                    && sent.exchange() == exchange
+                    && sent.routing_key() == routing_key
+                    && sent.body() == content.body
+            });
+        let found =
+            candidates.clone().find(|(_, sent)| sent.encoded_properties() == content.properties).or_else(|| {
+                // The broker strips BCC, and may be set to add headers.
+                let returned = Properties::read(&content.properties).unwrap_or_default();
+                let same_id = |sent: &Message| sent.properties().message_id == returned.message_id;
+                (candidates.clone().find(|(_, sent)| same_id(sent) && has_headers_of(&returned, sent)))
+                    .or_else(|| candidates.find(|(_, sent)| same_id(sent)))
+            });
+        if let Some((tag, _)) = found {
+            self.last_returned = tag;
+            self.in_flight.entry(tag).and_modify(|message| message.returned = true);
+        }
+    }
+}
+
+fn has_headers_of(returned: &Properties, sent: &Message) -> bool {
+    let headers = returned.headers.as_ref().map_or(&[][..], |headers| &headers.0);
+    sent.properties().headers.unwrap_or_default().0.iter().all(|header| headers.contains(header))
+}
+
+fn nack(message: &Message) -> Error {
+    let (exchange, key) = (Quoted(message.exchange()), Quoted(message.routing_key()));
+    let text = format!(
+        "the broker nacked the message to exchange {exchange} with routing key {key}: a queue is full or unavailable"
+    );
+    Error::new(Kind::Nack, text)
+}

@@ -1,0 +1,45 @@
+//! Receiving messages: subscriptions, and on top of them retries and dead letters.
+
+mod consumer;
+mod feed;
+mod original;
+mod pacer;
+pub mod queues;
+mod replay;
+mod subscription;
+mod topic;
+
+pub use consumer::{Consumer, Fate, Reason};
+pub use original::Original;
+pub use replay::replay;
+pub use subscription::{Settlement, Subscription};
+pub use topic::Patterns;
+
+use crate::amqp::{Content, Event, Method};
+
+#[derive(Debug, Default)]
+pub struct Delivery {
+    pub exchange: Vec<u8>,
+    pub routing_key: Vec<u8>,
+    pub redelivered: bool,
+    pub content: Content,
+    tag: u64,
+    consumer: Vec<u8>,
+    /// Which of the subscription's connections it came on.
+    epoch: u64,
+}
+
+impl Delivery {
+    fn from_event(event: Event, epoch: u64) -> Option<Self> {
+        let (consumer, tag, redelivered, exchange, routing_key) = match event.method {
+            Method::Deliver { consumer, tag, redelivered, exchange, routing_key } => {
+                (consumer, tag, redelivered, exchange, routing_key)
+            }
+            Method::GetOk { tag, redelivered, exchange, routing_key, .. } => {
+                (Vec::new(), tag, redelivered, exchange, routing_key)
+            }
+            _ => return None,
+        };
+        Some(Self { exchange, routing_key, redelivered, content: event.content, tag, consumer, epoch })
+    }
+}

@@ -1,0 +1,281 @@
+//! A queue's deliveries across connections.
+//!
+//! The caller's thread does the I/O while it waits. A keeper thread does it while a handler runs,
+//! and makes each new connection, so that waiting can always be interrupted.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use super::Delivery;
+use super::feed::{Feed, Recipe};
+use super::pacer::{Handled, Pacer};
+use crate::amqp::Method;
+use crate::config::Config;
+use crate::message::{Properties, Table, Value};
+use crate::net::{Rotation, spawn_without_signals};
+use crate::session::CLOSE_TIMEOUT;
+use crate::topology::{self, Binding};
+use crate::{Error, Kind, Result};
+
+/// Short enough for the shortest heartbeat, which is a second.
+const TICK: Duration = Duration::from_millis(200);
+const RECONNECT_POLL: Duration = Duration::from_millis(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Time for the broker to read the last acks.
+const EXPLICIT_CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
+const STREAM_OFFSET: &str = "x-stream-offset";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settlement {
+    Acked,
+    Requeued,
+    Rejected,
+}
+
+struct State {
+    recipe: Recipe,
+    pacer: Pacer,
+    feed: Option<Feed>,
+    /// Why it ended, until the caller has been told.
+    failure: Option<Error>,
+    is_closed: bool,
+    handed_out_at: Instant,
+}
+
+pub struct Subscription {
+    pub queue: Vec<u8>,
+    state: Arc<Mutex<State>>,
+    keeper: Thread,
+    process: u32,
+}
+
+impl Subscription {
+    /// An empty name makes a private queue. With no `prefetch` it follows the handler's speed.
+    pub fn open(
+        config: &Config,
+        queue: &[u8],
+        prefetch: Option<u16>,
+        limit: Option<u64>,
+        arguments: Table,
+    ) -> Result<Self> {
+        // We name it, since the broker would refuse to declare a name of its own again.
+        let name = if queue.is_empty() {
+            format!("vorpal.{}", crate::random_token()).into()
+        } else {
+            topology::queue_name(queue)?
+        };
+        let recipe = Recipe {
+            config: config.for_amqp()?,
+            queue: name.clone(),
+            is_private: queue.is_empty(),
+            arguments: topology::arguments(arguments)?,
+            bindings: Vec::new(),
+        };
+        let (mut pacer, mut rotation) = (Pacer::new(prefetch, limit), Rotation::default());
+        let feed = Some(Feed::open(&recipe, pacer.start(), 0, &mut rotation)?);
+        let state = Arc::new(Mutex::new(State {
+            recipe,
+            pacer,
+            feed,
+            failure: None,
+            is_closed: false,
+            handed_out_at: Instant::now(),
+        }));
+        let shared = state.clone();
+        let keeper = spawn_without_signals("vorpal-keeper", move || keep(&shared, rotation))?;
+        Ok(Self { queue: name, state, keeper, process: std::process::id() })
+    }
+
+    /// Waits briefly, for `timeout` at most. A signal ends the wait.
+    pub fn next(&self, timeout: Duration) -> Result<Option<Delivery>> {
+        let mut state =
+            self.state().ok_or_else(|| Error::unreachable("this subscription belongs to the parent process"))?;
+        if let Some(delivery) = state.hand_out() {
+            return Ok(Some(delivery));
+        }
+        let Some(feed) = &state.feed else {
+            let (failure, is_closed) = (state.failure.take(), state.is_closed);
+            drop(state);
+            if !is_closed {
+                self.keeper.unpark();
+                thread::sleep(timeout.min(RECONNECT_POLL));
+            }
+            return failure.map_or(Ok(None), Err);
+        };
+        feed.socket.stream.wait(feed.socket.has_output(), timeout.min(TICK));
+        state.pump();
+        state.failure.take().map_or_else(|| Ok(state.hand_out()), Err)
+    }
+
+    /// Whether settling it would still reach the broker.
+    pub fn holds(&self, delivery: &Delivery) -> bool {
+        self.state().is_some_and(|state| state.feed.as_ref().is_some_and(|feed| feed.epoch == delivery.epoch))
+    }
+
+    /// Does nothing for a delivery from an earlier connection, which the broker has taken back.
+    pub fn settle(&self, delivery: &Delivery, settlement: Settlement) {
+        let Some(mut state) = self.state() else { return };
+        let State { recipe, pacer, feed, handed_out_at, .. } = &mut *state;
+        let Some(feed) = feed.as_mut().filter(|feed| feed.epoch == delivery.epoch) else { return };
+        // Before the ack, which would let the old consumer take another message.
+        if pacer.is_finished() {
+            feed.cancel();
+        } else if feed.consumer.as_ref() == Some(&delivery.consumer) {
+            let handled = Handled {
+                took: handed_out_at.elapsed(),
+                bytes: delivery.content.body.len(),
+                redelivered: delivery.redelivered,
+            };
+            // On a stream a new consumer would start somewhere else.
+            if let Some(prefetch) = pacer.adjust(&handled).filter(|_| stream_offset(delivery).is_none()) {
+                feed.change_prefetch(recipe, prefetch);
+            }
+        }
+        let tag = delivery.tag;
+        feed.send(&match settlement {
+            Settlement::Acked => Method::Ack { tag, multiple: false },
+            _ => Method::Reject { tag, requeue: settlement == Settlement::Requeued },
+        });
+        feed.socket.write();
+    }
+
+    /// Takes no further messages from the next settlement on.
+    pub fn finish(&self) {
+        self.state().into_iter().for_each(|mut state| state.pacer.finish());
+    }
+
+    pub fn bind(&self, exchange: &[u8], routing_key: &[u8], arguments: Table) -> Result<()> {
+        let binding = Binding::BindQueue.method(&self.queue, exchange, routing_key, arguments)?;
+        let mut deadline = None;
+        loop {
+            let mut guard = self
+                .state()
+                .filter(|state| !state.is_closed)
+                .ok_or_else(|| Error::unreachable("the subscription is closed"))?;
+            let state = &mut *guard;
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + state.recipe.config.call_timeout);
+            match state.feed.as_mut().map(|feed| feed.bind(&state.recipe, &binding, deadline)) {
+                Some(Ok(answer)) => {
+                    if answer.is_ok() && !state.recipe.bindings.contains(&binding) {
+                        state.recipe.bindings.push(binding);
+                    }
+                    return answer;
+                }
+                Some(Err(error)) => state.lose(error),
+                None => {}
+            }
+            if Instant::now() >= deadline {
+                return Err(Error::unreachable("the subscription has lost its connection to the broker"));
+            }
+            drop(guard);
+            self.keeper.unpark();
+            thread::sleep(RECONNECT_POLL);
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state().is_none_or(|state| state.is_closed && state.failure.is_none())
+    }
+
+    /// Unsettled deliveries go back to the queue.
+    pub fn close(&self) {
+        self.close_within(EXPLICIT_CLOSE_TIMEOUT);
+    }
+
+    pub fn close_within(&self, timeout: Duration) {
+        let Some(mut state) = self.state() else { return };
+        (state.is_closed, state.failure) = (true, None);
+        state.feed.take().into_iter().for_each(|feed| feed.socket.close(Instant::now() + timeout));
+        self.keeper.unpark();
+    }
+
+    /// None in a forked child, where the keeper may have held the lock and the socket is the parent's.
+    fn state(&self) -> Option<MutexGuard<'_, State>> {
+        self.is_own().then(|| lock(&self.state))
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.process == std::process::id()
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.close_within(CLOSE_TIMEOUT);
+    }
+}
+
+impl State {
+    /// Gives nothing while an ack is still unwritten.
+    fn hand_out(&mut self) -> Option<Delivery> {
+        let delivery = self.feed.as_mut().filter(|feed| !feed.socket.has_output())?.inbox.pop_front()?;
+        self.pacer.count_delivery();
+        self.handed_out_at = Instant::now();
+        if self.recipe.arguments.get(STREAM_OFFSET).is_some()
+            && let Some(offset) = stream_offset(&delivery)
+        {
+            self.recipe.arguments.set(STREAM_OFFSET, Value::Int(offset.saturating_add(1)));
+        }
+        Some(delivery)
+    }
+
+    fn pump(&mut self) {
+        if let Some(Err(error)) = self.feed.as_mut().map(|feed| feed.pump(&self.recipe)) {
+            self.lose(error);
+        }
+    }
+
+    fn lose(&mut self, error: Error) {
+        self.feed.take().into_iter().for_each(|feed| feed.socket.close(Instant::now()));
+        if is_lasting(&error) && !self.is_closed {
+            (self.is_closed, self.failure) = (true, Some(error));
+        }
+    }
+}
+
+fn keep(shared: &Mutex<State>, mut rotation: Rotation) {
+    let (mut epoch, mut pause, mut not_before) = (0, FIRST_PAUSE, Instant::now());
+    loop {
+        let mut state = lock(shared);
+        state.pump();
+        if state.is_closed {
+            return;
+        }
+        if state.feed.is_some() || state.pacer.is_finished() || Instant::now() < not_before {
+            drop(state);
+            thread::park_timeout(TICK);
+            continue;
+        }
+        let (recipe, prefetch) = (state.recipe.clone(), state.pacer.start());
+        drop(state);
+        epoch += 1;
+        let opened = Feed::open(&recipe, prefetch, epoch, &mut rotation);
+        pause = if opened.is_ok() { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+        not_before = Instant::now() + pause.mul_f32(0.5 + fastrand::f32() / 2.0);
+        let mut state = lock(shared);
+        match opened {
+            Ok(feed) if state.is_closed => feed.socket.close(Instant::now()),
+            Ok(feed) => state.feed = Some(feed),
+            Err(error) => state.lose(error),
+        }
+    }
+}
+
+/// Whether reconnecting cannot help.
+fn is_lasting(error: &Error) -> bool {
+    match (error.kind, error.code) {
+        (Kind::Refused, 404) => error.is_missing("queue") || error.is_missing("exchange"),
+        (Kind::Refused, 403 | 406) | (Kind::Authentication | Kind::Invalid, _) => true,
+        _ => false,
+    }
+}
+
+fn stream_offset(delivery: &Delivery) -> Option<i64> {
+    Properties::read(&delivery.content.properties)?.header(STREAM_OFFSET)?.as_int()
+}
+
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,62 @@
+//! What the gateway serves beyond the plugin's protocol.
+//!
+//! Its two procedures take their input as bytes that follow the JSON request and one line feed.
+
+use serde::{Deserialize, Serialize};
+
+use super::Fault;
+use crate::{Error, Kind};
+
+pub const CONTENT_TYPE: &str = "application/x-vorpal-bunny";
+/// Takes message records, and answers with a [`Report`].
+pub const PUBLISH: &str = "publish";
+/// Takes one encoded AMQP method, and answers as `call` does.
+pub const INVOKE: &str = "invoke";
+pub const MAX_BATCH: usize = 2500;
+
+#[derive(Serialize, Deserialize)]
+pub struct Announcement {
+    pub version: String,
+    pub max_request_bytes: usize,
+}
+
+/// Every one of the `count` messages that is not listed was confirmed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub count: usize,
+    /// By rising index.
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub index: usize,
+    /// Whether it was handed to the broker.
+    pub sent: bool,
+    pub error: Error,
+}
+
+/// Never 404 or 500, on which the 2011 class publishes again.
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let code = match error.kind {
+            Kind::Invalid => 400,
+            Kind::Authentication => 401,
+            Kind::Refused | Kind::Nack | Kind::Unroutable => 422,
+            Kind::Unreachable | Kind::TimedOut | Kind::Blocked => 503,
+            Kind::Unconfirmed => 504,
+        };
+        Self::with_cause(code, error)
+    }
+}
+
+impl Fault {
+    pub fn with_cause(code: u16, cause: Error) -> Self {
+        Self::new(code, &cause.message, serde_json::json!(cause))
+    }
+
+    /// The cause, where a gateway gave it.
+    pub fn cause(&self) -> Option<Error> {
+        Error::deserialize(&self.error).ok()
+    }
+}

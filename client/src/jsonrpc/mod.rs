@@ -1,0 +1,89 @@
+//! RabbitMQ's JSON-RPC channel protocol: the types that both ends use, and the client's end.
+
+pub mod additions;
+pub mod fields;
+pub mod incoming;
+mod service;
+mod transport;
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+pub use service::Service;
+
+/// The service that opens sessions, and the last segment of its path.
+pub const FACTORY: &str = "rabbitmq";
+/// Holds the milliseconds that the caller will wait.
+pub const TIMEOUT_HEADER: &str = "x-json-rpc-timeout";
+const VERSION: &str = "1.1";
+const SESSION_GONE: &str = "Service not found";
+
+#[derive(Serialize, Deserialize)]
+pub struct Request<'a, Id, Params> {
+    /// Not read, since the 2011 class sends it as a number.
+    #[serde(skip_deserializing)]
+    version: &'static str,
+    pub id: Option<Id>,
+    #[serde(borrow)]
+    pub method: Cow<'a, str>,
+    pub params: Option<Params>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reply<Id, Outcome> {
+    #[serde(skip_deserializing)]
+    version: &'static str,
+    id: Option<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Outcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Fault>,
+}
+
+impl<Id, Outcome> Reply<Id, Outcome> {
+    pub fn new(id: Option<Id>, outcome: Result<Outcome, Fault>) -> Self {
+        let (result, error) = outcome.map_or_else(|fault| (None, Some(fault)), |result| (Some(result), None));
+        Self { version: VERSION, id, result, error }
+    }
+}
+
+/// Not `Debug`: the plugin's `error` quotes the request, password and body included.
+#[derive(Serialize, Deserialize)]
+pub struct Fault {
+    #[serde(skip_deserializing)]
+    name: &'static str,
+    pub code: u16,
+    #[serde(default)]
+    pub message: String,
+    #[serde(default)]
+    pub error: serde_json::Value,
+}
+
+impl Fault {
+    pub fn new(code: u16, message: impl Into<String>, error: serde_json::Value) -> Self {
+        Self { name: "JSONRPCError", code, message: message.into(), error }
+    }
+
+    pub fn session_gone(token: &str) -> Self {
+        Self::new(404, SESSION_GONE, token.into())
+    }
+
+    pub fn is_session_gone(&self) -> bool {
+        self.code == 404 && self.message == SESSION_GONE
+    }
+}
+
+/// The result of `open`.
+#[derive(Serialize, Deserialize)]
+pub struct Opened {
+    pub service: String,
+    pub gateway: Option<additions::Announcement>,
+}
+
+/// The result of `call`.
+#[derive(Serialize, Deserialize)]
+pub struct Called {
+    pub method: String,
+    pub args: Vec<serde_json::Value>,
+}

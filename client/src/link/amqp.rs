@@ -1,0 +1,114 @@
+//! Straight to the broker.
+
+use std::time::Instant;
+
+use super::{Link, Ticket};
+use crate::amqp::{Caller, Lane, Method, Proven, Socket};
+use crate::config::Config;
+use crate::net::Rotation;
+use crate::outbox::Outbox;
+use crate::{Error, Kind, Result};
+
+/// So that a peer that never stops talking cannot hold up a call.
+const MAX_CATCH_UP_READS: usize = 64;
+
+pub struct AmqpLink {
+    socket: Socket,
+    lane: Lane<Ticket>,
+    proven: Proven,
+    caller: Caller,
+    /// The broker ended the connection in answer to a call.
+    is_closed: bool,
+}
+
+impl AmqpLink {
+    pub fn open(config: &Config, rotation: &mut Rotation, deadline: Instant) -> Result<Self> {
+        // An idle worker cannot send heartbeats.
+        let socket = Socket::open(config, 0, rotation, deadline)?;
+        Ok(Self { socket, lane: Lane::new(1), proven: Proven::default(), caller: Caller::new(2), is_closed: false })
+    }
+
+    /// Takes in what has come since the last call, such as a close, before anything is written.
+    fn catch_up(&mut self, outbox: &mut Outbox<Ticket>) -> Result<()> {
+        if self.is_closed {
+            return Err(Error::unreachable("the broker closed the connection"));
+        }
+        for _ in 0..MAX_CATCH_UP_READS {
+            self.handle_events(outbox)?;
+            if !self.socket.read()? {
+                break;
+            }
+        }
+        self.handle_events(outbox)
+    }
+
+    fn handle_events(&mut self, outbox: &mut Outbox<Ticket>) -> Result<()> {
+        while let Some(event) = self.socket.next_event()? {
+            if event.channel == self.lane.channel() {
+                self.lane.handle(event, outbox, &mut self.proven);
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
+        self.catch_up(outbox)?;
+        loop {
+            while self.socket.write() && self.lane.send(&mut self.socket.connection, outbox, &self.proven) {}
+            let is_done = !outbox.settled.is_empty() || (self.lane.is_idle() && outbox.waiting.is_empty());
+            let Some(deadline) = deadline.filter(|_| !is_done) else { return Ok(()) };
+            if let Some(blocked) = self.socket.connection.blocked().filter(|_| self.lane.is_idle()) {
+                return Err(blocked.clone());
+            }
+            self.socket.stream.await_answer(self.socket.has_output(), deadline)?;
+            self.socket.read()?;
+            self.handle_events(outbox)?;
+        }
+    }
+}
+
+impl Link for AmqpLink {
+    fn advance(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
+        self.run(outbox, deadline).map_err(|error| {
+            if error.kind == Kind::Refused {
+                self.lane.closed(error.clone(), outbox, &mut self.proven);
+            }
+            self.lane.recall(outbox, |_| true);
+            match (error.kind, self.socket.connection.blocked()) {
+                (Kind::TimedOut | Kind::Blocked, Some(blocked)) => blocked.clone(),
+                (Kind::TimedOut, None) => error,
+                _ => error.with_kind(Kind::Unreachable),
+            }
+        })
+    }
+
+    fn call(&mut self, method: &Method, deadline: Instant) -> Result<Method> {
+        let mut nothing = Outbox::default();
+        self.catch_up(&mut nothing).map_err(|error| error.with_kind(Kind::Unreachable))?;
+        if let Some(blocked) = self.socket.connection.blocked() {
+            return Err(blocked.clone());
+        }
+        if matches!(method, Method::ExchangeDelete { .. }) {
+            self.proven = Proven::default();
+        }
+        match self
+            .socket
+            .call(&mut self.caller, method, deadline, |event| self.lane.handle(event, &mut nothing, &mut self.proven))
+        {
+            Ok(reply) => Ok(reply?.method),
+            Err(error) if error.kind == Kind::TimedOut => Err(error.unconfirmed()),
+            Err(error) => {
+                self.is_closed = true;
+                Err(error)
+            }
+        }
+    }
+
+    fn rest(&mut self) {
+        self.socket.connection.shrink();
+    }
+
+    fn close(self: Box<Self>, deadline: Instant) {
+        self.socket.close(deadline);
+    }
+}

@@ -1,0 +1,121 @@
+//! Through `vorpal-bunny-gateway`: one round trip for a batch of messages.
+
+use std::time::Instant;
+
+use super::{Link, Ticket};
+use crate::amqp::Method;
+use crate::jsonrpc::additions::{self, Announcement, MAX_BATCH, Report};
+use crate::jsonrpc::{Called, Fault, Service, fields};
+use crate::outbox::{History, Outbox, Parcel};
+use crate::{Error, Kind, Result};
+
+/// Enough to keep the broker busy, and little enough to be confirmed well within a deadline.
+const BATCH_BYTES: usize = 4 << 20;
+/// Room for the JSON in front of the records.
+const ENVELOPE: usize = 128;
+
+pub struct GatewayLink {
+    service: Service,
+    max_bytes: usize,
+}
+
+impl GatewayLink {
+    pub fn new(service: Service, announcement: &Announcement) -> Self {
+        Self { service, max_bytes: announcement.max_request_bytes.saturating_sub(ENVELOPE) }
+    }
+
+    fn take_batch(&self, outbox: &mut Outbox<Ticket>) -> Vec<Parcel<Ticket>> {
+        let mut bytes = 0;
+        let fitting = outbox.waiting.iter().take(MAX_BATCH).take_while(|parcel| {
+            bytes += parcel.message.record().len();
+            bytes <= BATCH_BYTES.min(self.max_bytes)
+        });
+        let count = fitting.count().max(1);
+        outbox.waiting.drain(..count).collect()
+    }
+}
+
+impl Link for GatewayLink {
+    fn advance(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
+        let Some(deadline) = deadline.filter(|_| outbox.settled.is_empty() && !outbox.waiting.is_empty()) else {
+            return Ok(());
+        };
+        let batch = self.take_batch(outbox);
+        let records = batch.iter().map(|parcel| parcel.message.record());
+        let answer = if batch[0].message.record().len() > self.max_bytes {
+            let limit = self.max_bytes + ENVELOPE;
+            Ok(Err(Error::invalid(format!(
+                "the message is too large for the gateway's --max-request-bytes of {limit}"
+            ))
+            .into()))
+        } else {
+            self.service.call_with_bytes::<Report>(additions::PUBLISH, records, deadline)
+        };
+        let (error, history) = match answer {
+            Ok(Ok(report)) if is_about(&report, batch.len()) => return apply(report, batch, outbox),
+            Ok(Ok(_)) => (unexpected(), History::Unanswered),
+            Ok(Err(fault)) if fault.is_session_gone() || fault.cause().is_some() => (explain(&fault), History::Unsent),
+            Ok(Err(fault)) => (explain(&fault), History::Unanswered),
+            Err(error) if self.service.was_sent() => (error, History::Unanswered),
+            Err(error) => (error, History::Unsent),
+        };
+        if error.kind.is_outage() {
+            outbox.put_back(batch.into_iter(), history);
+            return Err(error);
+        }
+        batch.into_iter().for_each(|parcel| outbox.settle(parcel, Err(error.clone())));
+        Ok(())
+    }
+
+    fn call(&mut self, method: &Method, deadline: Instant) -> Result<Method> {
+        let mut encoded = Vec::new();
+        method.encode(&mut encoded);
+        match self.service.call_with_bytes::<Called>(additions::INVOKE, [&encoded[..]].into_iter(), deadline) {
+            Ok(Ok(called)) => fields::read_method(&called.method, &called.args).ok_or_else(unexpected),
+            Ok(Err(fault)) => Err(explain(&fault)),
+            Err(error) if error.kind == Kind::TimedOut && self.service.was_sent() => Err(error.unconfirmed()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn close(mut self: Box<Self>, deadline: Instant) {
+        self.service.close(deadline);
+    }
+}
+
+fn is_about(report: &Report, count: usize) -> bool {
+    report.count == count
+        && report.failures.is_sorted_by(|earlier, later| earlier.index < later.index)
+        && report.failures.last().is_none_or(|last| last.index < count)
+}
+
+fn apply(report: Report, batch: Vec<Parcel<Ticket>>, outbox: &mut Outbox<Ticket>) -> Result<()> {
+    let mut failures = report.failures.into_iter().peekable();
+    let (mut unsettled, mut outcome) = (Vec::new(), Ok(()));
+    for (index, mut parcel) in batch.into_iter().enumerate() {
+        match failures.next_if(|failure| failure.index == index) {
+            Some(failure) if failure.error.kind.is_outage() => {
+                if failure.sent {
+                    parcel.history = History::Unanswered;
+                }
+                unsettled.push(parcel);
+                outcome = Err(failure.error);
+            }
+            failure => outbox.settle(parcel, failure.map_or(Ok(()), |failure| Err(failure.error))),
+        }
+    }
+    outbox.put_back(unsettled.into_iter(), History::Unsent);
+    outcome
+}
+
+fn explain(fault: &Fault) -> Error {
+    match fault.cause() {
+        Some(cause) => cause,
+        None if fault.is_session_gone() => Error::unreachable("the gateway's session has expired"),
+        None => unexpected(),
+    }
+}
+
+fn unexpected() -> Error {
+    Error::unreachable("the gateway's answer does not fit the request")
+}

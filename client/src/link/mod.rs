@@ -1,0 +1,42 @@
+//! The three ways to reach a broker, behind one interface. A link reports what happened and never
+//! reconnects to recover: that is the session's job.
+
+mod amqp;
+mod gateway;
+mod plugin;
+mod route;
+
+use std::time::Instant;
+
+pub use route::{open, resolved};
+
+use crate::Result;
+use crate::amqp::Method;
+use crate::outbox::Outbox;
+
+/// Tells a session's messages apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticket {
+    /// Who deferred it, or 0 for a message that its publisher is waiting for.
+    pub owner: u64,
+    /// Its position among its owner's messages since their last flush.
+    pub index: u64,
+    /// Its position among all deferred messages, whatever their session.
+    pub serial: u64,
+}
+
+pub trait Link: Send {
+    /// Sends waiting messages, until at least one is settled. Without a deadline it does only what
+    /// takes no waiting.
+    ///
+    /// An error is an outage, after which every unsettled message is back among the waiting.
+    fn advance(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()>;
+
+    /// Makes a topology call, with no message in flight.
+    fn call(&mut self, method: &Method, deadline: Instant) -> Result<Method>;
+
+    /// Gives back memory while nothing is in flight.
+    fn rest(&mut self) {}
+
+    fn close(self: Box<Self>, deadline: Instant);
+}

@@ -1,0 +1,74 @@
+//! Certificates and keys. They are read for each connection, so renewed files need no restart.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{CertificateError, ClientConfig, ClientConnection, RootCertStore};
+
+use crate::config::{Host, Tls};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Connector {
+    config: Arc<ClientConfig>,
+    server_name: Option<String>,
+}
+
+impl Connector {
+    pub fn load(tls: &Tls) -> Result<Self> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(match &tls.cacertfile {
+            Some(path) => certificates("cacertfile", path)?,
+            None => rustls_native_certs::load_native_certs().certs,
+        });
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and builds in half the time")]
+        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions().map_err(explain)?.with_root_certificates(roots);
+        let mut config = match &tls.certfile {
+            None => builder.with_no_client_auth(),
+            Some(certfile) => {
+                let chain = certificates("certfile", certfile)?;
+                let keyfile = tls.keyfile.as_ref().unwrap_or(certfile);
+                let key = PrivateKeyDer::from_pem_file(keyfile).map_err(|error| {
+                    bad_file("keyfile", keyfile, format_args!("no unencrypted private key in PEM ({error})"))
+                })?;
+                (builder.with_client_auth_cert(chain, key)).map_err(|error| {
+                    bad_file("keyfile", keyfile, format_args!("it does not match certfile ({error})"))
+                })?
+            }
+        };
+        config.resumption = rustls::client::Resumption::disabled();
+        Ok(Self { config: config.into(), server_name: tls.server_name.clone() })
+    }
+
+    pub fn start(&self, host: &Host) -> Result<Box<ClientConnection>> {
+        let name = ServerName::try_from(self.server_name.as_ref().unwrap_or(&host.name).clone())
+            .map_err(|error| Error::invalid(format!("the host or server_name_indication: {error}")))?;
+        ClientConnection::new(self.config.clone(), name).map(Box::new).map_err(explain)
+    }
+}
+
+fn certificates(option: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>) {
+        Ok(found) if found.is_empty() => Err(bad_file(option, path, "no certificate in PEM")),
+        read => read.map_err(|error| bad_file(option, path, error)),
+    }
+}
+
+fn bad_file(option: &str, path: &Path, problem: impl Display) -> Error {
+    Error::invalid(format!("{option} {path:?}: {problem}"))
+}
+
+pub fn explain(error: rustls::Error) -> Error {
+    let advice = match error {
+        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
+            " (no trusted CA issued the server's certificate: name its CA in cacertfile)"
+        }
+        rustls::Error::InvalidMessage(_) => " (this port does not seem to speak TLS)",
+        _ => "",
+    };
+    Error::unreachable(format!("TLS: {error}{advice}"))
+}

@@ -1,0 +1,76 @@
+//! Messages on their way to the broker, and what became of them.
+
+use std::collections::VecDeque;
+
+use crate::message::Message;
+use crate::{Error, Result};
+
+/// What is known of a message's earlier attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum History {
+    Unsent,
+    /// It was on a channel that the broker closed, perhaps because of it.
+    Suspect,
+    /// It was sent and no answer came, so the broker may have it.
+    Unanswered,
+}
+
+#[derive(Debug)]
+pub struct Parcel<T> {
+    pub message: Message,
+    /// Tells the sender which of its messages this is.
+    pub ticket: T,
+    pub history: History,
+}
+
+#[derive(Debug)]
+pub struct Outbox<T> {
+    /// In the order in which they must be sent.
+    pub waiting: VecDeque<Parcel<T>>,
+    pub settled: Vec<(Parcel<T>, Result<()>)>,
+}
+
+impl<T> Default for Outbox<T> {
+    fn default() -> Self {
+        Self { waiting: VecDeque::new(), settled: Vec::new() }
+    }
+}
+
+impl<T> Outbox<T> {
+    pub fn push(&mut self, message: Message, ticket: T) {
+        self.waiting.push_back(Parcel { message, ticket, history: History::Unsent });
+    }
+
+    pub fn settle(&mut self, parcel: Parcel<T>, outcome: Result<()>) {
+        self.settled.push((parcel, outcome));
+    }
+
+    /// Puts `parcels` back ahead of those that wait.
+    pub fn put_back(&mut self, parcels: impl DoubleEndedIterator<Item = Parcel<T>>, history: History) {
+        for parcel in parcels.rev() {
+            self.waiting.push_front(Parcel { history: parcel.history.max(history), ..parcel });
+        }
+    }
+
+    /// Settles the waiting parcels that `chosen` picks with `error`.
+    pub fn give_up(&mut self, error: &Error, chosen: impl Fn(&Parcel<T>) -> bool) {
+        for parcel in std::mem::take(&mut self.waiting) {
+            if chosen(&parcel) {
+                self.settle(parcel, Err(error.clone()));
+            } else {
+                self.waiting.push_back(parcel);
+            }
+        }
+    }
+}
+
+impl History {
+    /// What to tell the sender: a failure means "absent" only if no earlier attempt can have arrived.
+    pub fn verdict(self, error: Error) -> Error {
+        match self {
+            Self::Unanswered => error.unconfirmed(),
+            Self::Suspect if error.kind.is_outage() => error.unconfirmed(),
+            _ => error,
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! A session: one link at a time to one broker, and the recovery that all routes share.
+
+mod backoff;
+mod deferred;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use self::backoff::Backoff;
+pub use self::deferred::{Deferred, Failure};
+use crate::amqp::Method;
+use crate::config::{Config, Route};
+pub use crate::link::Ticket;
+use crate::link::{self, Link};
+use crate::message::{Defaults, Message};
+use crate::net::{Rotation, time_left};
+use crate::outbox::{History, Outbox};
+use crate::{Error, Kind, Result};
+
+/// How long a polite close may take.
+pub const CLOSE_TIMEOUT: Duration = Duration::from_millis(60);
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub url: String,
+    pub transport: &'static str,
+    pub connected: bool,
+    pub opened: u64,
+    pub published: u64,
+    pub failed: u64,
+}
+
+pub struct Session {
+    /// That of the latest caller. Its access never changes, its timeouts may.
+    pub(crate) config: Arc<Config>,
+    pub defaults: Defaults,
+    pub deferred: Deferred,
+    link: Option<Box<dyn Link>>,
+    rotation: Rotation,
+    /// A session that was working keeps trying until the deadline.
+    was_working: bool,
+    backoff: Backoff,
+    outbox: Outbox<Ticket>,
+    /// The outcome of the message that [`Session::publish`] waits for.
+    awaited: Option<std::result::Result<(), Box<Failure>>>,
+    opened: u64,
+    published: u64,
+    failed: u64,
+}
+
+impl Session {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self {
+            config,
+            defaults: Defaults::default(),
+            deferred: Deferred::default(),
+            link: None,
+            rotation: Rotation::default(),
+            was_working: false,
+            backoff: Backoff::default(),
+            outbox: Outbox::default(),
+            awaited: None,
+            opened: 0,
+            published: 0,
+            failed: 0,
+        }
+    }
+
+    /// Success means that the broker has confirmed the message and, if mandatory, routed it.
+    pub fn publish(&mut self, message: Message) -> std::result::Result<(), Box<Failure>> {
+        self.outbox.push(message, Ticket::default());
+        if let Err(error) = self.drive(self.deadline(), |session| session.awaited.is_some()) {
+            self.outbox.give_up(&error, |parcel| parcel.ticket == Ticket::default());
+            self.collect();
+        }
+        self.rest();
+        self.awaited.take().expect("the message was settled or given up")
+    }
+
+    /// Takes the message, unless the window is full and stays so. [`Session::settle`] finishes the job.
+    pub fn defer(&mut self, message: Message, owner: u64, serial: u64) -> Result<()> {
+        if self.deferred.is_full() {
+            let driven =
+                self.drive(self.deadline(), |session| !session.deferred.is_full() || session.deferred.is_settled());
+            if self.deferred.is_full() {
+                return Err(self.deferred.no_room(driven.err()));
+            }
+        }
+        let ticket = self.deferred.admit(&message, owner, serial);
+        self.outbox.push(message, ticket);
+        if self.deferred.is_due_to_send() {
+            self.send_without_waiting();
+        }
+        Ok(())
+    }
+
+    /// Settles every deferred message, for as long as the broker makes progress.
+    pub fn settle(&mut self) {
+        while !self.deferred.is_settled() {
+            let before = self.published + self.failed;
+            if let Err(error) = self.drive(self.deadline(), |session| session.published + session.failed > before) {
+                self.outbox.give_up(&error, |_| true);
+                self.collect();
+            }
+        }
+        self.rest();
+    }
+
+    /// Makes a topology call, after the deferred messages that came before it.
+    pub fn call(&mut self, method: &Method) -> Result<Method> {
+        let deadline = self.deadline();
+        self.drive(deadline, |session| session.deferred.is_settled())?;
+        self.recovering(deadline, |link, _| link.call(method, deadline))
+    }
+
+    pub fn close(&mut self, deadline: Instant) {
+        if let Some(link) = self.link.take() {
+            link.close(deadline);
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let config = link::resolved(&self.config);
+        Status {
+            url: config.access.url(),
+            transport: if matches!(config.access.route, Route::JsonRpc { .. }) { "jsonrpc" } else { "amqp" },
+            connected: self.link.is_some(),
+            opened: self.opened,
+            published: self.published,
+            failed: self.failed,
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.config.call_timeout
+    }
+
+    fn drive(&mut self, deadline: Instant, is_done: impl Fn(&Self) -> bool) -> Result<()> {
+        while !is_done(self) {
+            let advanced = self.recovering(deadline, |link, outbox| link.advance(outbox, Some(deadline)));
+            if let Err(error @ Error { kind: Kind::TimedOut | Kind::Blocked, .. }) = &advanced {
+                // The broker may only be slow, and sending these again would double them.
+                self.outbox.give_up(error, |parcel| parcel.history == History::Unanswered);
+            }
+            self.collect();
+            advanced?;
+        }
+        Ok(())
+    }
+
+    /// Runs `work` on a link, and again on a new one for as long as that can help.
+    fn recovering<T>(
+        &mut self,
+        deadline: Instant,
+        mut work: impl FnMut(&mut dyn Link, &mut Outbox<Ticket>) -> Result<T>,
+    ) -> Result<T> {
+        self.backoff.check(Instant::now())?;
+        let (mut pause, mut earlier) = (Duration::ZERO, None);
+        let error = loop {
+            let is_hurried = time_left(deadline) < self.config.call_timeout / 4;
+            let error = match self.connect(deadline) {
+                // With the last scrap of time, a timeout says less than the refusals before it.
+                Err(error) => earlier.filter(|_| is_hurried && error.kind == Kind::TimedOut).unwrap_or(error),
+                Ok(mut link) => match work(&mut *link, &mut self.outbox) {
+                    Err(error) if error.kind == Kind::Unreachable => error,
+                    Err(error) if matches!(error.kind, Kind::TimedOut | Kind::Unconfirmed | Kind::Authentication) => {
+                        break error;
+                    }
+                    answer => {
+                        self.link = Some(link);
+                        self.backoff = Backoff::default();
+                        return answer;
+                    }
+                },
+            };
+            let left = time_left(deadline);
+            if !self.was_working || !matches!(error.kind, Kind::Unreachable | Kind::TimedOut) || left <= pause / 4 {
+                break error;
+            }
+            std::thread::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0).min(left / 2));
+            (pause, earlier) = ((pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE), Some(error));
+        };
+        self.give_up_on_link(&error);
+        Err(error)
+    }
+
+    /// Takes the link out of the session, or opens one.
+    fn connect(&mut self, deadline: Instant) -> Result<Box<dyn Link>> {
+        if let Some(link) = self.link.take() {
+            return Ok(link);
+        }
+        let link = link::open(&self.config, &mut self.rotation, deadline)?;
+        self.opened += 1;
+        self.was_working = true;
+        Ok(link)
+    }
+
+    fn give_up_on_link(&mut self, error: &Error) {
+        self.was_working = false;
+        if matches!(error.kind, Kind::TimedOut | Kind::Unconfirmed) {
+            self.backoff.record_timeout(Instant::now());
+        }
+    }
+
+    /// Any trouble leaves the messages waiting for a call that may wait.
+    fn send_without_waiting(&mut self) {
+        if self.link.is_none() && (self.deferred.could_not_connect || self.backoff.check(Instant::now()).is_err()) {
+            return;
+        }
+        match self.connect(self.deadline()) {
+            Ok(mut link) => self.link = link.advance(&mut self.outbox, None).ok().map(|()| link),
+            Err(_) => self.deferred.could_not_connect = true,
+        }
+        self.collect();
+    }
+
+    fn collect(&mut self) {
+        for (parcel, outcome) in self.outbox.settled.drain(..) {
+            *if outcome.is_ok() { &mut self.published } else { &mut self.failed } += 1;
+            let (ticket, size) = (parcel.ticket, parcel.message.record().len());
+            let outcome = outcome.map_err(|error| {
+                Box::new(Failure { ticket, error: parcel.history.verdict(error), message: parcel.message })
+            });
+            match ticket.owner {
+                0 => self.awaited = Some(outcome),
+                _ => self.deferred.record(size, outcome),
+            }
+        }
+    }
+
+    fn rest(&mut self) {
+        if self.deferred.is_settled() {
+            self.outbox.waiting.shrink_to(4);
+            self.outbox.settled.shrink_to(4);
+            self.link.iter_mut().for_each(|link| link.rest());
+        }
+    }
+}
