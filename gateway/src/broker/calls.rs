@@ -1,0 +1,109 @@
+//! Topology calls, one at a time on a channel of their own.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use tokio::sync::oneshot;
+use vorpal_bunny_client::amqp::{Caller, Connection, Event, Method};
+use vorpal_bunny_client::{Error, Kind, Result};
+
+use super::relay::MEANINGFUL_WAIT;
+
+pub struct Call {
+    pub method: Method,
+    pub deadline: Instant,
+    pub reply: oneshot::Sender<Result<Method>>,
+}
+
+/// A call that the broker has yet to answer. Its caller may have been told already that time ran out.
+struct Sent {
+    call: Option<Call>,
+    at: Instant,
+}
+
+pub struct Calls {
+    caller: Caller,
+    waiting: VecDeque<Call>,
+    sent: Option<Sent>,
+}
+
+impl Calls {
+    pub fn new(channel: u16) -> Self {
+        Self { caller: Caller::new(channel), waiting: VecDeque::new(), sent: None }
+    }
+
+    pub fn push(&mut self, call: Call) {
+        self.waiting.push_back(call);
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.current().is_some() || !self.waiting.is_empty()
+    }
+
+    /// Whether messages have to wait, since the broker may answer this call by closing the connection.
+    pub fn needs_quiet(&self) -> bool {
+        self.current().is_some_and(|call| match &call.method {
+            Method::ExchangeDeclare { kind, .. } => !matches!(&kind[..], b"direct" | b"fanout" | b"topic" | b"headers"),
+            Method::QueueDeclare { durable, .. } => !durable,
+            _ => false,
+        })
+    }
+
+    /// Sends the next call if it may go. `is_quiet` says that no message is in flight.
+    pub fn send(&mut self, connection: &mut Connection, is_quiet: bool) -> Option<&Method> {
+        if self.sent.is_some() || connection.blocked().is_some() || (self.needs_quiet() && !is_quiet) {
+            return None;
+        }
+        let call = self.waiting.pop_front()?;
+        self.caller.send(connection, &call.method);
+        self.sent.insert(Sent { call: Some(call), at: Instant::now() }).call.as_ref().map(|call| &call.method)
+    }
+
+    pub fn handle(&mut self, event: Event) {
+        if let Some(outcome) = self.caller.handle(event)
+            && let Some(Sent { call: Some(call), .. }) = self.sent.take()
+        {
+            call.reply.send(outcome.map(|event| event.method)).ok();
+        }
+    }
+
+    pub fn fail_waiting(&mut self, error: &Error) {
+        self.waiting.drain(..).for_each(|call| _ = call.reply.send(Err(error.clone())));
+    }
+
+    /// Fails the calls that are past their deadline. Returns whether the channel is stuck.
+    pub fn expire(&mut self, now: Instant, error: impl Fn() -> Error) -> bool {
+        let mut has_expired = false;
+        for call in std::mem::take(&mut self.waiting) {
+            if call.deadline <= now {
+                call.reply.send(Err(error())).ok();
+                has_expired = true;
+            } else {
+                self.waiting.push_back(call);
+            }
+        }
+        let Some(sent) = &mut self.sent else { return false };
+        if let Some(call) = sent.call.take_if(|call| call.deadline <= now) {
+            call.reply.send(Err(error().unconfirmed())).ok();
+            has_expired = true;
+        }
+        has_expired && sent.call.is_none() && now > sent.at + MEANINGFUL_WAIT
+    }
+
+    /// Gets ready for a new connection. Returns whether a call of ours made the broker close the last.
+    pub fn restart(&mut self, error: &Error) -> bool {
+        self.caller = Caller::new(self.caller.channel());
+        let Some(Sent { call: Some(call), .. }) = self.sent.take() else { return false };
+        let is_refused = error.kind == Kind::Refused;
+        if is_refused {
+            call.reply.send(Err(error.clone())).ok();
+        } else {
+            self.waiting.push_front(call);
+        }
+        is_refused
+    }
+
+    fn current(&self) -> Option<&Call> {
+        self.sent.as_ref().map_or(self.waiting.front(), |sent| sent.call.as_ref())
+    }
+}

@@ -1,0 +1,197 @@
+//! Puts many callers' jobs on one connection and sorts out the answers. It does no I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+use vorpal_bunny_client::amqp::{Connection, Event, Lane, Method, Proven};
+use vorpal_bunny_client::jsonrpc::additions::Failure;
+use vorpal_bunny_client::outbox::{History, Outbox};
+use vorpal_bunny_client::{Error, Kind, Result};
+
+use super::Job;
+use super::calls::Calls;
+use crate::metrics::Share;
+
+/// A shorter wait is the caller's impatience, and says nothing about the connection.
+pub const MEANINGFUL_WAIT: Duration = Duration::from_millis(250);
+
+struct Ticket {
+    batch: u64,
+    index: usize,
+}
+
+/// One request's messages.
+struct Batch {
+    unsettled: usize,
+    failures: Vec<Failure>,
+    started: Instant,
+    deadline: Instant,
+    reply: oneshot::Sender<Vec<Failure>>,
+    _held: Share,
+}
+
+struct Track {
+    lane: Lane<Ticket>,
+    outbox: Outbox<Ticket>,
+}
+
+pub struct Relay {
+    /// The first takes batches that are wholly proven, so that no one else's mistake holds them up.
+    tracks: [Track; 2],
+    proven: Proven,
+    batches: BTreeMap<u64, Batch>,
+    last_batch: u64,
+    calls: Calls,
+    awaiting_connection: Vec<oneshot::Sender<Result<()>>>,
+}
+
+impl Default for Relay {
+    fn default() -> Self {
+        Self {
+            tracks: [1, 2].map(|channel| Track { lane: Lane::new(channel), outbox: Outbox::default() }),
+            proven: Proven::default(),
+            batches: BTreeMap::new(),
+            last_batch: 0,
+            calls: Calls::new(3),
+            awaiting_connection: Vec::new(),
+        }
+    }
+}
+
+impl Relay {
+    pub fn is_busy(&self) -> bool {
+        !self.batches.is_empty() || self.calls.is_busy()
+    }
+
+    pub fn first_deadline(&self) -> Option<Instant> {
+        self.batches.values().map(|batch| batch.deadline).min()
+    }
+
+    pub(super) fn accept(&mut self, job: Job) {
+        match job {
+            Job::Connect(reply) => self.awaiting_connection.push(reply),
+            Job::Call(call) => self.calls.push(call),
+            Job::Publish { messages, reply, .. } if messages.is_empty() => _ = reply.send(Vec::new()),
+            Job::Publish { messages, held, deadline, reply } => {
+                self.last_batch += 1;
+                let batch = Batch {
+                    unsettled: messages.len(),
+                    failures: Vec::new(),
+                    started: Instant::now(),
+                    deadline,
+                    reply,
+                    _held: held,
+                };
+                self.batches.insert(self.last_batch, batch);
+                let is_proven = messages.iter().all(|message| self.proven.covers(message));
+                let outbox = &mut self.tracks[usize::from(!is_proven)].outbox;
+                for (index, message) in messages.into_iter().enumerate() {
+                    outbox.push(message, Ticket { batch: self.last_batch, index });
+                }
+            }
+        }
+    }
+
+    /// Hands the connection what may go now. Returns whether there was anything.
+    pub fn send(&mut self, connection: &mut Connection) -> bool {
+        let is_quiet = self.tracks.iter().all(|track| track.lane.is_idle());
+        if let Some(method) = self.calls.send(connection, is_quiet) {
+            if matches!(method, Method::ExchangeDelete { .. }) {
+                self.proven = Proven::default();
+            }
+            return true;
+        }
+        if self.calls.needs_quiet() {
+            return false;
+        }
+        // The unproven go first, or a busy connection would never have room for them.
+        self.tracks
+            .iter_mut()
+            .rev()
+            .fold(false, |has_sent, track| track.lane.send(connection, &mut track.outbox, &self.proven) | has_sent)
+    }
+
+    pub fn handle(&mut self, event: Event) {
+        match self.tracks.iter_mut().find(|track| track.lane.channel() == event.channel) {
+            Some(track) => track.lane.handle(event, &mut track.outbox, &mut self.proven),
+            None => self.calls.handle(event),
+        }
+    }
+
+    /// Answers whoever can be answered while there is a connection.
+    pub fn answer(&mut self, blocked: Option<&Error>) {
+        self.awaiting_connection.drain(..).for_each(|reply| _ = reply.send(Ok(())));
+        match blocked {
+            Some(error) => self.fail_waiting(error),
+            None => self.collect(),
+        }
+    }
+
+    /// Fails all that is not in flight.
+    pub fn fail_waiting(&mut self, error: &Error) {
+        self.awaiting_connection.drain(..).for_each(|reply| _ = reply.send(Err(error.clone())));
+        self.tracks.iter_mut().for_each(|track| track.outbox.give_up(error, |_| true));
+        self.calls.fail_waiting(error);
+        self.collect();
+    }
+
+    /// Fails what is past its deadline. Returns whether that shows the connection to be of no more use.
+    pub fn expire(&mut self, now: Instant, connection: Option<&Connection>) -> bool {
+        let blocked = connection.and_then(Connection::blocked);
+        let error =
+            || blocked.cloned().unwrap_or_else(|| Error::timed_out().context("the gateway is waiting for the broker"));
+        let mut is_silent = self.calls.expire(now, error);
+        let mut expired = BTreeSet::new();
+        for (number, batch) in self.batches.iter().filter(|(_, batch)| batch.deadline <= now) {
+            expired.insert(*number);
+            is_silent |= connection.is_some_and(|connection| connection.last_heard() < batch.started)
+                && now > batch.started + MEANINGFUL_WAIT;
+        }
+        if !expired.is_empty() {
+            for Track { lane, outbox } in &mut self.tracks {
+                lane.recall(outbox, |ticket| expired.contains(&ticket.batch));
+                outbox.give_up(&error(), |parcel| expired.contains(&parcel.ticket.batch));
+            }
+            self.collect();
+        }
+        is_silent && blocked.is_none()
+    }
+
+    /// Gets ready to send on a new connection what was in flight on the one that ended with `error`.
+    pub fn restart(&mut self, error: &Error) {
+        let is_explained = self.calls.restart(error);
+        let busy_lanes = self.tracks.iter().filter(|track| !track.lane.is_idle()).count();
+        for Track { lane, outbox } in &mut self.tracks {
+            if error.kind == Kind::Refused && !is_explained && busy_lanes == 1 {
+                lane.closed(error.clone(), outbox, &mut self.proven);
+            }
+            lane.recall(outbox, |_| true);
+            *lane = Lane::new(lane.channel());
+        }
+        self.proven = Proven::default();
+        self.collect();
+    }
+
+    fn collect(&mut self) {
+        for (parcel, outcome) in self.tracks.iter_mut().flat_map(|track| track.outbox.settled.drain(..)) {
+            let std::collections::btree_map::Entry::Occupied(mut entry) = self.batches.entry(parcel.ticket.batch)
+            else {
+                continue;
+            };
+            let batch = entry.get_mut();
+            batch.failures.extend(outcome.err().map(|error| Failure {
+                index: parcel.ticket.index,
+                sent: parcel.history != History::Unsent,
+                // After an outage the caller may try again, and gives the verdict itself.
+                error: if error.kind.is_outage() { error } else { parcel.history.verdict(error) },
+            }));
+            batch.unsettled -= 1;
+            if batch.unsettled == 0 {
+                let Batch { mut failures, reply, .. } = entry.remove();
+                failures.sort_by_key(|failure| failure.index);
+                reply.send(failures).ok();
+            }
+        }
+    }
+}

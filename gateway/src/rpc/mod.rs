@@ -1,0 +1,158 @@
+//! The JSON-RPC procedures.
+
+mod factory;
+mod topology;
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+use vorpal_bunny_client::amqp::Method;
+use vorpal_bunny_client::jsonrpc::additions::{self, Report};
+use vorpal_bunny_client::jsonrpc::incoming::{self, Invocation};
+use vorpal_bunny_client::jsonrpc::{Called, FACTORY, Fault, Reply, fields};
+use vorpal_bunny_client::message::Message;
+use vorpal_bunny_client::{Error, Kind};
+
+use crate::Gateway;
+use crate::metrics::Share;
+use crate::sessions::Session;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
+
+type Outcome = Result<Box<RawValue>, Fault>;
+
+pub struct Context<'a> {
+    pub gateway: &'a Gateway,
+    /// The factory's name, or a session's token.
+    pub service: &'a str,
+    pub host: &'a str,
+    pub timeout: Option<u64>,
+    pub is_local: bool,
+}
+
+impl Context<'_> {
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis).min(MAX_TIMEOUT)
+    }
+
+    /// The 2011 class gives seconds where the protocol means milliseconds, so small numbers are seconds.
+    fn in_plain_units(self) -> Self {
+        Self {
+            timeout: self.timeout.map(|timeout| if timeout < 100 { timeout.max(1) * 1000 } else { timeout }),
+            ..self
+        }
+    }
+}
+
+/// Fails only where the body is no JSON-RPC request at all.
+pub async fn respond(context: Context<'_>, body: Bytes, held: Share) -> Result<String, Fault> {
+    let (gateway, (request, attached)) = (context.gateway, incoming::split(&body)?);
+    let attached = body.slice_ref(attached);
+    let outcome = match (context.service, &*request.method) {
+        (FACTORY, "system.describe") => factory::describe(context.host, true),
+        (FACTORY, "open") => factory::open(context.in_plain_units(), request.params).await,
+        (FACTORY, other) => Err(no_such_procedure(&context, other)),
+        (token, procedure) => match gateway.sessions.find(token, Instant::now()) {
+            None => Err(Fault::session_gone(token)),
+            Some(session) => match procedure {
+                additions::PUBLISH => publish(&session, attached, held, context.deadline()).await,
+                additions::INVOKE => invoke(&session, &attached, context.deadline()).await,
+                "cast" | "call" => {
+                    plain(&session, request.params, procedure == "call", held, context.in_plain_units().deadline())
+                        .await
+                }
+                "close" => {
+                    gateway.sessions.close(token);
+                    nothing()
+                }
+                "poll" => Err(topology::not_allowed("poll")),
+                "system.describe" => factory::describe(context.host, false),
+                other => Err(no_such_procedure(&context, other)),
+            },
+        },
+    };
+    Ok(encode_reply(gateway, request.id, outcome))
+}
+
+pub fn encode_reply(gateway: &Gateway, id: Option<&RawValue>, outcome: Outcome) -> String {
+    if let Err(fault) = &outcome {
+        gateway.metrics.errors.get_or_create(&[("code", fault.code)]).inc();
+    }
+    serde_json::to_string(&Reply::new(id, outcome)).expect("a reply is JSON")
+}
+
+async fn publish(session: &Session, records: Bytes, held: Share, deadline: Instant) -> Outcome {
+    let messages = incoming::messages(records)?;
+    result(Report { count: messages.len(), failures: session.broker.publish(messages, held, deadline).await })
+}
+
+async fn invoke(session: &Session, encoded: &[u8], deadline: Instant) -> Outcome {
+    called(&call(session, incoming::method(encoded)?, deadline).await?)
+}
+
+/// `cast` and `call`, which differ only in whether the AMQP reply is passed on.
+async fn plain(
+    session: &Session,
+    params: Option<&RawValue>,
+    wants_reply: bool,
+    held: Share,
+    deadline: Instant,
+) -> Outcome {
+    let outcome = async {
+        match incoming::invocation(params)? {
+            Invocation::Publish(message) => cast(session, message, held, deadline).await,
+            Invocation::Call(method) => call(session, method, deadline)
+                .await
+                .and_then(|reply| if wants_reply { called(&reply) } else { nothing() }),
+            Invocation::Unknown { label, .. } if label == "tx.rollback" => Err(topology::not_allowed(&label)),
+            Invocation::Unknown { label, arguments } => {
+                Err(Fault::new(404, "AMQP method not found", json!({ "method": label, "args": arguments })))
+            }
+        }
+    };
+    outcome.await.inspect_err(|_| session.has_failed_cast.set(session.has_failed_cast.get() || !wants_reply))
+}
+
+async fn cast(session: &Session, message: Message, held: Share, deadline: Instant) -> Outcome {
+    match session.broker.publish(vec![message], held, deadline).await.pop() {
+        None => nothing(),
+        Some(failure) if failure.sent && failure.error.kind.is_outage() => Err(failure.error.unconfirmed().into()),
+        Some(failure) => Err(failure.error.into()),
+    }
+}
+
+/// Each publish is confirmed as it is cast, so a transaction has nothing left to do but own up to failures.
+async fn call(session: &Session, method: Method, deadline: Instant) -> Result<Method, Fault> {
+    match method {
+        Method::ConfirmSelect { .. } => Ok(Method::ConfirmSelectOk {}),
+        Method::TxSelect {} => {
+            session.has_failed_cast.set(false);
+            Ok(Method::TxSelectOk {})
+        }
+        Method::TxCommit {} if session.has_failed_cast.take() => {
+            Err(Error::new(Kind::Refused, "a cast since the last commit has failed").into())
+        }
+        Method::TxCommit {} => Ok(Method::TxCommitOk {}),
+        other => Ok(session.broker.call(topology::vetted(other)?, deadline).await?),
+    }
+}
+
+fn called(reply: &Method) -> Outcome {
+    result(Called { method: reply.label().into(), args: fields::write_arguments(reply)? })
+}
+
+fn nothing() -> Outcome {
+    result([(); 0])
+}
+
+fn result(value: impl Serialize) -> Outcome {
+    Ok(to_raw_value(&value).expect("a result is JSON"))
+}
+
+fn no_such_procedure(context: &Context, name: &str) -> Fault {
+    Fault::new(404, "Procedure not found", Value::from([factory::address(context.host), name.into()]))
+}

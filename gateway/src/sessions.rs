@@ -1,0 +1,96 @@
+//! A session is a token and a timer.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use vorpal_bunny_client::{Error, Result, random_token};
+
+use crate::broker::Broker;
+
+/// So that abandoned sessions cannot hold the cap for long. A client just opens another.
+const MAX_IDLE: Duration = Duration::from_secs(3600);
+
+pub struct Session<B = Rc<Broker>> {
+    pub broker: B,
+    /// A `cast` has failed since the last `tx.commit`.
+    pub has_failed_cast: Cell<bool>,
+    idle: Duration,
+    last_used: Cell<Instant>,
+}
+
+impl<B> Session<B> {
+    fn is_alive(&self, now: Instant) -> bool {
+        now < self.last_used.get() + self.idle
+    }
+}
+
+pub struct Sessions<B = Rc<Broker>> {
+    by_token: RefCell<HashMap<String, Rc<Session<B>>>>,
+    limit: usize,
+}
+
+impl<B> Sessions<B> {
+    pub fn new(limit: usize) -> Self {
+        Self { by_token: RefCell::default(), limit }
+    }
+
+    /// Returns the token.
+    pub fn open(&self, broker: B, idle: Duration, now: Instant) -> Result<String> {
+        if self.count() >= self.limit {
+            return Err(Error::unreachable(format!("the gateway has reached its --max-sessions of {}", self.limit)));
+        }
+        let session =
+            Session { broker, has_failed_cast: false.into(), idle: idle.min(MAX_IDLE), last_used: now.into() };
+        let token = random_token().to_ascii_uppercase();
+        self.by_token.borrow_mut().insert(token.clone(), session.into());
+        Ok(token)
+    }
+
+    /// Starts its timer again.
+    pub fn find(&self, token: &str, now: Instant) -> Option<Rc<Session<B>>> {
+        self.by_token
+            .borrow()
+            .get(token)
+            .filter(|session| session.is_alive(now))
+            .inspect(|session| session.last_used.set(now))
+            .cloned()
+    }
+
+    pub fn close(&self, token: &str) {
+        self.by_token.borrow_mut().remove(token);
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_token.borrow().len()
+    }
+
+    pub fn sweep(&self, now: Instant) {
+        self.by_token.borrow_mut().retain(|_, session| session.is_alive(now));
+    }
+
+    pub fn clear(&self) {
+        self.by_token.take();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn use_renews_a_session_and_idleness_frees_its_place() {
+        let (sessions, start) = (Sessions::new(1), Instant::now());
+        let after = |seconds| start + Duration::from_secs(seconds);
+        let token = sessions.open((), Duration::from_secs(10), start).unwrap();
+        assert!(sessions.find(&token, after(9)).is_some());
+        assert!(sessions.find(&token, after(18)).is_some());
+        assert!(sessions.open((), Duration::MAX, after(18)).is_err());
+        assert!(sessions.find(&token, after(28)).is_none());
+
+        sessions.sweep(after(28));
+        let token = sessions.open((), Duration::MAX, after(28)).unwrap();
+        assert!(sessions.find(&token, after(28) + MAX_IDLE).is_none());
+    }
+}
