@@ -1,0 +1,99 @@
+//! The class `VorpalBunny`: its state, its constructor and `sessions()`.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ext_php_rs::types::{ZendHashTable, Zval};
+use vorpal_bunny_client::Quoted;
+use vorpal_bunny_client::config::{Arguments, Config};
+
+use super::{consuming, publishing, topology};
+use crate::SESSIONS;
+use crate::deferred::Account;
+use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, handler, object, value};
+
+pub static CLASS: Class = Class::new();
+
+pub struct Bunny {
+    pub config: Arc<Config>,
+    pub account: Account,
+    pub is_stopping: Cell<bool>,
+}
+
+const METHODS: &[MethodSpec] = &[
+    MethodSpec {
+        name: "__construct",
+        parameters: &[
+            "#[SensitiveParameter] string $host = 'localhost'",
+            "?int $port = null",
+            "string $user = 'guest'",
+            "#[SensitiveParameter] string $pass = 'guest'",
+            "string $vhost = '/'",
+            "int $session_timeout = 300",
+            "float $call_timeout = 3.0",
+            "array $options = []",
+        ],
+        returns: "",
+        handler: handler!(construct),
+    },
+    MethodSpec { name: "static sessions", parameters: &[], returns: "array", handler: handler!(sessions) },
+];
+
+pub fn register() -> ext_php_rs::error::Result<()> {
+    CLASS.register(&ClassSpec {
+        name: "VorpalBunny",
+        interface: Some(|| publishing::INTERFACE.entry()),
+        methods: &[METHODS, publishing::METHODS, topology::METHODS, consuming::METHODS],
+        ..ClassSpec::NATIVE
+    })
+}
+
+fn construct(call: &mut Call) -> Outcome {
+    let default = Arguments::default();
+    let config = Config::new(Arguments {
+        host: call.text_or("host", default.host)?,
+        port: call.nullable_int()?,
+        user: call.text_or("user", default.user)?,
+        password: call.text_or("pass", default.password)?,
+        vhost: call.text_or("vhost", default.vhost)?,
+        session_timeout: call.int_or(default.session_timeout)?,
+        call_timeout: call.float_or(default.call_timeout)?,
+        options: &options(call.array()?)?,
+    })?;
+    object::initialize(
+        call.this(),
+        Rc::new(Bunny { config: config.into(), account: Account::default(), is_stopping: false.into() }),
+    )?;
+    Ok(Zval::null())
+}
+
+/// As text, the form in which a URL's query gives them too.
+fn options(array: Option<&ZendHashTable>) -> Outcome<Vec<(String, String)>> {
+    let given = value::entries(array).map(|(key, given)| (value::key_name(&key), given.dereference()));
+    let as_text = |(name, given): (Vec<u8>, &Zval)| {
+        let what = format!("the option {}", Quoted(&name));
+        let text = match (given.long(), value::bytes(given)) {
+            (Some(number), _) => number.to_string(),
+            (_, Some(text)) => {
+                String::from_utf8(text.into()).map_err(|_| Abort::invalid(format!("{what} is not UTF-8")))?
+            }
+            _ => return Err(Abort::wrong_type(what, "string or int", given)),
+        };
+        Ok((String::from_utf8_lossy(&name).into(), text))
+    };
+    given.filter(|(_, given)| !given.is_null()).map(as_text).collect()
+}
+
+fn sessions(_: &mut Call) -> Outcome {
+    Ok(value::list(SESSIONS.statuses().into_iter().map(|status| {
+        value::map([
+            ("url", value::string(status.url)),
+            ("transport", value::string(status.transport)),
+            ("connected", value::bool(status.connected)),
+            ("opened", value::int(status.opened)),
+            ("published", value::int(status.published)),
+            ("failed", value::int(status.failed)),
+        ])
+    })))
+}

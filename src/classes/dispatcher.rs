@@ -1,0 +1,172 @@
+//! The class `Dispatcher`.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use ext_php_rs::types::{ZendHashTable, Zval};
+use vorpal_bunny_client::consume::{Consumer, Patterns, queues};
+use vorpal_bunny_client::{Quoted, topology};
+
+use super::bunny::{self, Bunny};
+use super::delivery::{self, Receipt};
+use super::exceptions;
+use crate::SESSIONS;
+use crate::convert::{json, properties};
+use crate::worker::{self, Settings};
+use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, engine, handler, object, spl, value};
+
+static CLASS: Class = Class::new();
+
+/// The object holds the `VorpalBunny`, and after it one listener for each pattern.
+const BUNNY: usize = 0;
+const FIRST_LISTENER: usize = 1;
+
+struct Dispatcher {
+    exchange: Vec<u8>,
+    patterns: RefCell<Patterns>,
+    binding_keys: RefCell<Vec<Vec<u8>>>,
+}
+
+const METHODS: &[MethodSpec] = &[
+    MethodSpec {
+        name: "__construct",
+        parameters: &["VorpalBunny $bunny", "string $exchange = 'events'"],
+        returns: "",
+        handler: handler!(construct),
+    },
+    MethodSpec {
+        name: "dispatch",
+        parameters: &["string $event", "mixed $payload = ''", "array $properties = []", "bool $mandatory = true"],
+        returns: "void",
+        handler: handler!(dispatch),
+    },
+    MethodSpec {
+        name: "on",
+        parameters: &["string $pattern", "callable $listener"],
+        returns: "static",
+        handler: handler!(on),
+    },
+    MethodSpec {
+        name: "handle",
+        parameters: &["VorpalBunny\\Delivery $delivery"],
+        returns: "void",
+        handler: handler!(handle),
+    },
+    MethodSpec { name: "declare", parameters: &["string $queue"], returns: "void", handler: handler!(declare) },
+    MethodSpec {
+        name: "listen",
+        parameters: worker::parameters!("string $queue"),
+        returns: "int",
+        handler: handler!(listen),
+    },
+];
+
+pub fn register() -> ext_php_rs::error::Result<()> {
+    CLASS.register(&ClassSpec { name: "VorpalBunny\\Dispatcher", methods: &[METHODS], ..ClassSpec::NATIVE })
+}
+
+fn construct(call: &mut Call) -> Outcome {
+    let bunny = call.object(bunny::CLASS.entry())?;
+    let exchange = topology::name("the exchange name", call.string_or(b"events")?)?;
+    object::initialize(
+        call.this(),
+        Rc::new(Dispatcher { exchange, patterns: RefCell::default(), binding_keys: RefCell::default() }),
+    )?;
+    object::hold(call.this(), bunny.shallow_clone());
+    Ok(Zval::null())
+}
+
+fn dispatch(call: &mut Call) -> Outcome {
+    let (event, payload, given, mandatory) = (call.string()?, call.mixed(), call.array()?, call.bool_or(true)?);
+    let exchange = &call.state::<Dispatcher>()?.exchange;
+    let mut properties = given.map_or_else(ZendHashTable::new, ToOwned::to_owned);
+    let body = match payload {
+        None => value::string(""),
+        Some(text) if text.is_string() => text.shallow_clone(),
+        Some(data) => {
+            if !value::entries(given).any(|(key, given)| properties::is_named(&key, "content_type") && !given.is_null())
+            {
+                value::insert(&mut properties, b"content_type", value::string("application/json"));
+            }
+            json::encode(data)?
+        }
+    };
+    let (bunny, properties) = (object::held(call.this(), BUNNY), value::of_array(properties));
+    let publish = || {
+        let arguments = [
+            value::string(exchange),
+            value::string(event),
+            body.shallow_clone(),
+            properties.shallow_clone(),
+            value::bool(mandatory),
+        ];
+        engine::call_method(&bunny, "publish", arguments)
+    };
+    match publish() {
+        Err(Abort::Throw(thrown)) if is_missing_exchange(&thrown)? => {
+            engine::call_method(&bunny, "declareExchange", [value::string(exchange), value::string("topic")])?;
+            publish()
+        }
+        outcome => outcome,
+    }
+    .map(|_| Zval::null())
+}
+
+fn is_missing_exchange(thrown: &Zval) -> Outcome<bool> {
+    Ok(value::is_instance(thrown, exceptions::REFUSED.entry())
+        && engine::call_method(thrown, "getCode", [])?.long() == Some(404))
+}
+
+fn on(call: &mut Call) -> Outcome {
+    let (pattern, listener) = (topology::name("the pattern", call.string()?)?, call.callable()?);
+    let dispatcher = call.state::<Dispatcher>()?;
+    dispatcher.patterns.borrow_mut().add(&pattern);
+    dispatcher.binding_keys.borrow_mut().push(pattern);
+    object::hold(call.this(), listener);
+    Ok(call.this_value())
+}
+
+fn handle(call: &mut Call) -> Outcome {
+    let delivery = call.object(delivery::CLASS.entry())?;
+    let event = object::declared_string(delivery, delivery::ROUTING_KEY);
+    let event = value::bytes(&event).unwrap_or_default();
+    let matching = call.state::<Dispatcher>()?.patterns.borrow().matching(event);
+    if matching.is_empty() {
+        object::state::<Receipt>(delivery)?.was_unheard.set(true);
+        return Err(Abort::Throw(engine::exception(
+            spl::domain_exception(),
+            &format!("no listener matches the event {}", Quoted(event)),
+            0,
+        )));
+    }
+    for number in matching {
+        engine::call(&object::held(call.this(), FIRST_LISTENER + number), [delivery.shallow_clone()])?;
+    }
+    Ok(Zval::null())
+}
+
+fn declare(call: &mut Call) -> Outcome {
+    let queue = call.string()?;
+    declare_queue(call, queue).map(|()| Zval::null())
+}
+
+fn listen(call: &mut Call) -> Outcome {
+    let (queue, settings) = (call.string()?, Settings::read(call)?);
+    let bunny = bunny_of(call)?;
+    Consumer::check(&bunny.config, queue, &settings.retry)?;
+    declare_queue(call, queue)?;
+    let handler = engine::closure_of(&engine::method(&call.this_value(), "handle"))?;
+    worker::run(&bunny.config, &bunny.is_stopping, queue, &handler, &settings)
+}
+
+fn declare_queue(call: &Call, queue: &[u8]) -> Outcome<()> {
+    let (dispatcher, bunny) = (call.state::<Dispatcher>()?, bunny_of(call)?);
+    let keys = dispatcher.binding_keys.borrow();
+    Ok(SESSIONS
+        .with(&bunny.config, |session| queues::declare_for_events(session, queue, &dispatcher.exchange, &keys))?)
+}
+
+fn bunny_of(call: &Call) -> Outcome<Rc<Bunny>> {
+    call.state::<Dispatcher>()?;
+    object::state(&object::held(call.this(), BUNNY))
+}

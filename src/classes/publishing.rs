@@ -1,0 +1,107 @@
+//! The interface `Publisher`, and `VorpalBunny`'s methods that implement it.
+
+use ext_php_rs::flags::ClassFlags;
+use ext_php_rs::types::Zval;
+use vorpal_bunny_client::Result;
+use vorpal_bunny_client::message::{Message, Properties};
+use vorpal_bunny_client::session::Session;
+
+use super::bunny::Bunny;
+use super::exceptions;
+use crate::convert::properties;
+use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, handler, value};
+use crate::{SESSIONS, deferred};
+
+pub static INTERFACE: Class = Class::new();
+
+const PARAMETERS: &[&str] = &[
+    "string $exchange",
+    "string $routing_key",
+    "string $message",
+    "array $properties = []",
+    "bool $mandatory = true",
+    "bool $immediate = false",
+];
+
+pub const METHODS: &[MethodSpec] = &[
+    MethodSpec { name: "publish", parameters: PARAMETERS, returns: "bool", handler: handler!(publish) },
+    MethodSpec {
+        name: "publishDeferred",
+        parameters: PARAMETERS.split_at(5).0,
+        returns: "void",
+        handler: handler!(publish_deferred),
+    },
+    MethodSpec { name: "flush", parameters: &[], returns: "int", handler: handler!(flush) },
+];
+
+pub fn register() -> ext_php_rs::error::Result<()> {
+    INTERFACE.register(&ClassSpec {
+        name: "VorpalBunny\\Publisher",
+        flags: ClassFlags::Interface,
+        methods: &[METHODS],
+        is_native: false,
+        ..ClassSpec::NATIVE
+    })
+}
+
+/// A message as the caller gave it.
+struct Draft<'a> {
+    exchange: &'a [u8],
+    routing_key: &'a [u8],
+    body: &'a [u8],
+    properties: Properties<'a>,
+    mandatory: bool,
+}
+
+impl<'a> Draft<'a> {
+    fn read(call: &mut Call<'a>) -> Outcome<Self> {
+        Ok(Self {
+            exchange: call.string()?,
+            routing_key: call.string()?,
+            body: call.string()?,
+            properties: properties::from_php(call.array()?)?,
+            mandatory: call.bool_or(true)?,
+        })
+    }
+
+    fn encode(self, session: &mut Session) -> Result<Message> {
+        let mut properties = self.properties;
+        session.defaults.fill(&mut properties);
+        Message::new(self.exchange, self.routing_key, self.mandatory, &mut properties, self.body)
+    }
+}
+
+fn publish(call: &mut Call) -> Outcome {
+    let (draft, bunny) = (Draft::read(call)?, call.state::<Bunny>()?);
+    if call.bool_or(false)? {
+        return Err(Abort::invalid(
+            "$immediate must be false, as RabbitMQ 3.0 removed it; an expiration of 0 comes closest",
+        ));
+    }
+    let outcome =
+        SESSIONS.with(&bunny.config, |session| draft.encode(session).map(|message| session.publish(message)))?;
+    outcome.map(|()| value::bool(true)).map_err(|failure| Abort::Throw(exceptions::for_message(&failure)))
+}
+
+fn publish_deferred(call: &mut Call) -> Outcome {
+    let (draft, bunny) = (Draft::read(call)?, call.state::<Bunny>()?);
+    let (owner, serial) = (bunny.account.owner(), deferred::next_serial());
+    let mut orphaned = Vec::new();
+    let outcome = SESSIONS.with(&bunny.config, |session| {
+        // No flush can report these any more, and in a daemon they would fill the window for good.
+        if session.deferred.is_full() {
+            orphaned = session.deferred.take_orphaned_failures();
+        }
+        draft.encode(session).and_then(|message| session.defer(message, owner, serial))
+    });
+    deferred::report(&orphaned);
+    outcome?;
+    Ok(Zval::null())
+}
+
+fn flush(call: &mut Call) -> Outcome {
+    match call.state::<Bunny>()?.account.flush() {
+        (count, failures) if failures.is_empty() => Ok(value::int(count)),
+        (_, failures) => Err(Abort::Throw(exceptions::for_flush(failures)?)),
+    }
+}

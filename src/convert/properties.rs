@@ -1,0 +1,105 @@
+//! The `$properties` array.
+
+use std::borrow::Cow;
+
+use ext_php_rs::types::{ZendHashTable, Zval};
+use vorpal_bunny_client::Quoted;
+use vorpal_bunny_client::message::{Properties, Slot};
+
+use super::table;
+use crate::zend::{Abort, Outcome, spl, value};
+
+/// AMQP reserves the last of its fourteen.
+const SETTABLE: usize = 13;
+
+pub fn from_php(array: Option<&ZendHashTable>) -> Outcome<Properties<'_>> {
+    let mut properties = Properties::default();
+    for (key, given) in value::entries(array) {
+        let (name, slot) = (properties.slots().into_iter().take(SETTABLE).find(|(name, _)| is_named(&key, name)))
+            .ok_or_else(|| unknown(&key))?;
+        if given.dereference().is_null() {
+            continue;
+        }
+        match slot {
+            Slot::Text(slot) if name == "expiration" => set(name, slot, expiration(given.dereference())?),
+            Slot::Text(slot) => set(name, slot, text(name, given)?),
+            Slot::Octet(slot) => set(name, slot, octet(name, given.dereference())?),
+            Slot::Timestamp(slot) => set(name, slot, timestamp(given.dereference())?),
+            Slot::Headers(slot) => {
+                let given = given.dereference().shallow_clone();
+                let array = given.array().ok_or_else(|| wrong_type(name, "array", &given))?;
+                set(name, slot, table::from_php(name, Some(array))?)
+            }
+        }?;
+    }
+    Ok(properties)
+}
+
+pub fn to_php(mut properties: Properties) -> Outcome {
+    let mut array = ZendHashTable::new();
+    for (name, slot) in properties.slots() {
+        let property = match slot {
+            Slot::Text(Some(text)) => value::string(text),
+            Slot::Octet(Some(octet)) => value::int(*octet),
+            Slot::Timestamp(Some(seconds)) => value::int(*seconds),
+            Slot::Headers(Some(headers)) => table::to_php(headers)?,
+            _ => continue,
+        };
+        value::insert(&mut array, name.as_bytes(), property);
+    }
+    Ok(value::of_array(array))
+}
+
+pub fn is_named(key: &Zval, name: &str) -> bool {
+    let key = value::bytes(key).unwrap_or_default().trim_ascii();
+    key.eq_ignore_ascii_case(name.as_bytes()) || (name == "content_encoding" && key.eq_ignore_ascii_case(b"encoding"))
+}
+
+fn set<T: PartialEq>(name: &str, slot: &mut Option<T>, given: T) -> Outcome<()> {
+    if slot.as_ref().is_some_and(|earlier| *earlier != given) {
+        return Err(Abort::invalid(format!("the property {name} is given twice, with different values")));
+    }
+    *slot = Some(given);
+    Ok(())
+}
+
+/// What a PHP reference points to is copied, since PHP code could replace it.
+fn text<'a>(name: &str, given: &'a Zval) -> Outcome<Cow<'a, [u8]>> {
+    let text = value::bytes(given.dereference()).ok_or_else(|| wrong_type(name, "string", given.dereference()))?;
+    Ok(if given.is_reference() { text.to_vec().into() } else { text.into() })
+}
+
+fn expiration(given: &Zval) -> Outcome<Cow<'static, [u8]>> {
+    let digits = given
+        .long()
+        .map(|number| number.to_string().into_bytes())
+        .or_else(|| Some(value::bytes(given)?.trim_ascii().to_vec()));
+    digits.map(Cow::Owned).ok_or_else(|| wrong_type("expiration", "int or string", given))
+}
+
+fn octet(name: &str, given: &Zval) -> Outcome<u8> {
+    let range = if name == "delivery_mode" { 1..=2 } else { 0..=255 };
+    let number = given.long().ok_or_else(|| wrong_type(name, "int", given))?;
+    let complaint = || format!("the property {name} must be from {} to {}, not {number}", range.start(), range.end());
+    u8::try_from(number).ok().filter(|number| range.contains(number)).ok_or_else(|| Abort::invalid(complaint()))
+}
+
+fn timestamp(given: &Zval) -> Outcome<u64> {
+    if value::is_instance(given, spl::date_time_interface()) {
+        return table::seconds_of("the property timestamp", given);
+    }
+    let seconds = given.long().ok_or_else(|| wrong_type("timestamp", "int or DateTimeInterface", given))?;
+    seconds.try_into().map_err(|_| Abort::invalid("the property timestamp cannot be negative"))
+}
+
+fn wrong_type(name: &str, expected: &str, given: &Zval) -> Abort {
+    Abort::wrong_type(format_args!("the property {name}"), expected, given)
+}
+
+fn unknown(key: &Zval) -> Abort {
+    let names = Properties::default().slots().map(|(name, _)| name)[..SETTABLE].join(", ");
+    Abort::invalid(format!(
+        "unknown property {}; your own go in headers, and the properties are {names}",
+        Quoted(&value::key_name(key))
+    ))
+}

@@ -1,0 +1,85 @@
+//! Signals while we wait: the script's own handlers, and a polite stop where it has none.
+
+use std::ffi::c_int;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::lifecycle;
+use crate::zend::engine::Builtin;
+use crate::zend::{Outcome, value};
+
+static STOP_REQUESTS: AtomicUsize = AtomicUsize::new(0);
+
+pub struct ScriptSignals(Option<Builtin>);
+
+impl ScriptSignals {
+    pub fn find() -> Self {
+        Self(Builtin::find("pcntl_signal_dispatch"))
+    }
+
+    /// Runs the script's handlers for the signals that have come.
+    pub fn dispatch(&self) -> Outcome<()> {
+        self.0.map_or(Ok(()), |dispatch| dispatch.call([]).map(drop))
+    }
+}
+
+/// Catches SIGTERM and SIGINT until it is dropped.
+pub struct StopSignals {
+    requests_before: usize,
+    replaced: Vec<(c_int, libc::sigaction)>,
+}
+
+impl StopSignals {
+    /// Leaves alone a signal that the script handles or ignores, and those of a web server.
+    pub fn install() -> Outcome<Self> {
+        let mut signals = Self { requests_before: STOP_REQUESTS.load(Ordering::Relaxed), replaced: Vec::new() };
+        for signal in [libc::SIGTERM, libc::SIGINT] {
+            if lifecycle::is_sapi(c"cli") && !is_taken_by_script(signal)? {
+                // SAFETY: a zeroed sigaction is valid, and the handler only touches an atomic.
+                unsafe {
+                    let ours = libc::sigaction {
+                        sa_sigaction: handler_address(),
+                        sa_flags: libc::SA_RESTART,
+                        ..std::mem::zeroed()
+                    };
+                    let mut previous = std::mem::zeroed();
+                    libc::sigaction(signal, &ours, &mut previous);
+                    signals.replaced.push((signal, previous));
+                }
+            }
+        }
+        Ok(signals)
+    }
+
+    pub fn have_come(&self) -> bool {
+        STOP_REQUESTS.load(Ordering::Relaxed) != self.requests_before
+    }
+}
+
+impl Drop for StopSignals {
+    fn drop(&mut self) {
+        for (signal, previous) in &self.replaced {
+            // SAFETY: puts back what `install` read, unless the script has since set its own.
+            unsafe {
+                let mut current: libc::sigaction = std::mem::zeroed();
+                libc::sigaction(*signal, null(), &mut current);
+                if current.sa_sigaction == handler_address() {
+                    libc::sigaction(*signal, previous, null_mut());
+                }
+            }
+        }
+    }
+}
+
+fn handler_address() -> usize {
+    extern "C" fn request_stop(_: c_int) {
+        STOP_REQUESTS.fetch_add(1, Ordering::Relaxed);
+    }
+    request_stop as *const () as usize
+}
+
+/// The kernel cannot tell, since PHP routes these signals through one handler of its own.
+fn is_taken_by_script(signal: c_int) -> Outcome<bool> {
+    let Some(get_handler) = Builtin::find("pcntl_signal_get_handler") else { return Ok(false) };
+    Ok(get_handler.call([value::int(signal)])?.long() != Some(libc::SIG_DFL as i64))
+}

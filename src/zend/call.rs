@@ -1,0 +1,190 @@
+//! One call of a method: its arguments, read as a native function reads them, and its outcome.
+
+use std::ffi::{CStr, CString, c_void};
+use std::panic::AssertUnwindSafe;
+use std::rc::Rc;
+
+use ext_php_rs::ffi::{zend_throw_exception_object, zend_wrong_parameters_count_error};
+use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
+use ext_php_rs::zend::{ClassEntry, ExecuteData, bailout, run_handler};
+
+use super::{Abort, Outcome, engine, ffi, object, value};
+
+/// Makes an engine handler of a `fn(&mut Call) -> Outcome`.
+macro_rules! handler {
+    ($method:expr) => {{
+        extern "C" fn handler(frame: &mut ext_php_rs::zend::ExecuteData, result: &mut ext_php_rs::types::Zval) {
+            $crate::zend::run(frame, result, $method);
+        }
+        handler
+    }};
+}
+pub(crate) use handler;
+
+pub fn run(frame: &mut ExecuteData, result: &mut Zval, method: fn(&mut Call) -> Outcome) {
+    run_handler(AssertUnwindSafe(|| {
+        let mut exception = match Call::new(frame).and_then(|mut call| method(&mut call)) {
+            Ok(returned) => return *result = returned,
+            Err(Abort::Pending) => return,
+            // SAFETY: a fatal error is under way, and no Rust value is left on the stack.
+            Err(Abort::Bailout) => unsafe { bailout() },
+            Err(Abort::Client(error)) => crate::classes::exceptions::create(&error),
+            Err(Abort::Throw(exception)) => exception,
+        };
+        // SAFETY: we are in a method call, and the engine takes over our reference.
+        unsafe { zend_throw_exception_object(&raw mut exception) };
+        std::mem::forget(exception);
+    }));
+}
+
+/// Each reader takes the next argument. The `_or` ones give `default` where it was not passed.
+pub struct Call<'a> {
+    frame: &'a ExecuteData,
+    passed: u32,
+    taken: u32,
+}
+
+impl<'a> Call<'a> {
+    fn new(frame: &'a ExecuteData) -> Outcome<Self> {
+        // SAFETY: the engine has set up this frame for one of our methods.
+        unsafe {
+            let (passed, function) = (frame.This.u2.num_args, &(*frame.func).common);
+            if !(function.required_num_args..=function.num_args).contains(&passed) {
+                zend_wrong_parameters_count_error(function.required_num_args, function.num_args);
+                return Err(Abort::Pending);
+            }
+            Ok(Self { frame, passed, taken: 0 })
+        }
+    }
+
+    pub fn this(&self) -> &'a Zval {
+        &self.frame.This
+    }
+
+    /// A counted reference to `$this`. The frame's own carries flags that no value may have.
+    pub fn this_value(&self) -> Zval {
+        // SAFETY: only instance methods ask, and their frame holds the object.
+        value::of_object(unsafe { &mut *self.frame.This.value.obj })
+    }
+
+    pub fn state<T: 'static>(&self) -> Outcome<Rc<T>> {
+        object::state(self.this())
+    }
+
+    pub fn string(&mut self) -> Outcome<&'a [u8]> {
+        self.string_or(b"")
+    }
+
+    pub fn string_or(&mut self, default: &'a [u8]) -> Outcome<&'a [u8]> {
+        let text = self.scalar(c"S", false, |argument| argument.zend_str().map(std::ptr::from_ref))?;
+        // SAFETY: the frame holds the string, coerced in place, until the call returns.
+        Ok(text.map_or(default, |text: *const ZendStr| unsafe { (*text).as_bytes() }))
+    }
+
+    pub fn nullable_string(&mut self) -> Outcome<Option<&'a [u8]>> {
+        let text = self.scalar(c"S!", true, |argument| argument.zend_str().map(std::ptr::from_ref))?;
+        // SAFETY: as above.
+        Ok(text.map(|text: *const ZendStr| unsafe { (*text).as_bytes() }))
+    }
+
+    pub fn text_or(&mut self, name: &str, default: &'a str) -> Outcome<&'a str> {
+        str::from_utf8(self.string_or(default.as_bytes())?).map_err(|_| Abort::invalid(format!("${name} is not UTF-8")))
+    }
+
+    pub fn int_or(&mut self, default: i64) -> Outcome<i64> {
+        Ok(self.scalar(c"l", false, Zval::long)?.unwrap_or(default))
+    }
+
+    pub fn nullable_int(&mut self) -> Outcome<Option<i64>> {
+        self.scalar(c"l!", true, Zval::long)
+    }
+
+    pub fn float_or(&mut self, default: f64) -> Outcome<f64> {
+        Ok(self.scalar(c"d", false, Zval::double)?.unwrap_or(default))
+    }
+
+    pub fn nullable_float(&mut self) -> Outcome<Option<f64>> {
+        self.scalar(c"d!", true, Zval::double)
+    }
+
+    pub fn bool_or(&mut self, default: bool) -> Outcome<bool> {
+        Ok(self.scalar(c"b", false, Zval::bool)?.unwrap_or(default))
+    }
+
+    pub fn array(&mut self) -> Outcome<Option<&'a ZendHashTable>> {
+        let array = self.scalar(c"h", false, |argument| argument.array().map(std::ptr::from_ref))?;
+        // SAFETY: the frame holds the array until the call returns.
+        Ok(array.map(|array: *const ZendHashTable| unsafe { &*array }))
+    }
+
+    pub fn mixed(&mut self) -> Option<&'a Zval> {
+        self.next().map(|argument| &*argument)
+    }
+
+    pub fn object(&mut self, class: &ClassEntry) -> Outcome<&'a Zval> {
+        let argument = self.mixed().expect("it is required");
+        if !value::is_instance(argument, class) {
+            return Err(self.refuse(&format!(
+                "must be of type {}, {} given",
+                class.name().unwrap_or_default(),
+                value::type_name(argument)
+            )));
+        }
+        Ok(argument)
+    }
+
+    /// As a closure, so that a private method stays callable from anywhere.
+    pub fn callable(&mut self) -> Outcome<Zval> {
+        let argument = self.mixed().expect("it is required");
+        self.closure(argument)
+    }
+
+    pub fn nullable_callable(&mut self) -> Outcome<Option<Zval>> {
+        self.mixed().filter(|argument| !argument.is_null()).map(|argument| self.closure(argument)).transpose()
+    }
+
+    fn closure(&self, argument: &Zval) -> Outcome<Zval> {
+        if !engine::guarded(|| argument.is_callable())? {
+            return Err(self.refuse(&format!("must be a valid callback, {} given", value::type_name(argument))));
+        }
+        engine::closure_of(argument)
+    }
+
+    fn next(&mut self) -> Option<&'a mut Zval> {
+        self.taken += 1;
+        // SAFETY: the frame has `passed` arguments, and each is taken once.
+        (self.taken <= self.passed).then(|| unsafe { self.frame.zend_call_arg(self.taken as usize - 1) }).flatten()
+    }
+
+    /// Takes a value of the exact type as it is, and leaves any other to PHP's own coercion.
+    fn scalar<T>(&mut self, spec: &CStr, is_nullable: bool, exact: impl Fn(&Zval) -> Option<T>) -> Outcome<Option<T>> {
+        let Some(argument) = self.next().filter(|argument| !(is_nullable && argument.is_null())) else {
+            return Ok(None);
+        };
+        if let Some(value) = exact(argument) {
+            return Ok(Some(value));
+        }
+        let (mut coerced, mut is_null) = (std::mem::MaybeUninit::<T>::uninit(), false);
+        // SAFETY: each caller pairs `spec` with the C type that it writes, which it does on success.
+        unsafe {
+            match ffi::zend_parse_parameter(
+                0,
+                self.taken,
+                argument,
+                spec.as_ptr(),
+                coerced.as_mut_ptr().cast::<c_void>(),
+                &raw mut is_null,
+            ) {
+                0 if !engine::is_unwinding() => Ok(Some(coerced.assume_init())),
+                _ => Err(Abort::Pending),
+            }
+        }
+    }
+
+    fn refuse(&self, complaint: &str) -> Abort {
+        let complaint = CString::new(complaint).unwrap_or_default();
+        // SAFETY: we are in a method call, and the format takes one C string.
+        unsafe { ffi::zend_argument_type_error(self.taken, c"%s".as_ptr(), complaint.as_ptr()) };
+        Abort::Pending
+    }
+}

@@ -1,0 +1,133 @@
+//! Runs PHP code, and handles exceptions and the error log.
+
+use std::ffi::CString;
+use std::panic::AssertUnwindSafe;
+use std::ptr::null_mut;
+
+use ext_php_rs::ffi::{ext_php_rs_executor_globals, zend_call_known_function, zend_fetch_function_str, zend_function};
+use ext_php_rs::types::Zval;
+use ext_php_rs::zend::{CatchError, ClassEntry, ce, try_catch};
+
+use super::{Abort, Outcome, ffi, object, value};
+
+/// Runs `work`, which may run PHP code, and turns however that ends into a value.
+pub fn guarded<T>(work: impl FnOnce() -> T) -> Outcome<T> {
+    let result = try_catch(AssertUnwindSafe(work)).map_err(|error| match error {
+        CatchError::Bailout => Abort::Bailout,
+        other => Abort::misuse(&other.to_string()),
+    })?;
+    // SAFETY: during a request the executor's globals are this thread's, and so is its exception.
+    unsafe {
+        match (*ext_php_rs_executor_globals()).exception.as_mut() {
+            None => Ok(result),
+            Some(thrown) if thrown.instance_of(ce::throwable()) => {
+                let thrown = value::of_object(thrown);
+                ffi::zend_clear_exception();
+                Err(Abort::Throw(thrown))
+            }
+            Some(_) => Err(Abort::Pending),
+        }
+    }
+}
+
+pub fn is_unwinding() -> bool {
+    // SAFETY: as above.
+    unsafe { !(*ext_php_rs_executor_globals()).exception.is_null() }
+}
+
+pub fn call<const N: usize>(callable: &Zval, arguments: [Zval; N]) -> Outcome {
+    let (mut callable, mut arguments, mut result) = (callable.shallow_clone(), arguments, Zval::null());
+    // SAFETY: during a request. The engine borrows the values and writes the result.
+    guarded(|| unsafe {
+        ffi::_call_user_function_impl(
+            null_mut(),
+            &raw mut callable,
+            &raw mut result,
+            N as u32,
+            arguments.as_mut_ptr(),
+            null_mut(),
+        )
+    })?;
+    Ok(result)
+}
+
+/// Through PHP's own dispatch, so that a subclass or a mock gets the call.
+pub fn call_method<const N: usize>(object: &Zval, name: &str, arguments: [Zval; N]) -> Outcome {
+    call(&method(object, name), arguments)
+}
+
+pub fn closure_of(callable: &Zval) -> Outcome {
+    call(&value::string("Closure::fromCallable"), [callable.shallow_clone()])
+}
+
+pub fn method(object: &Zval, name: &str) -> Zval {
+    value::list([object.shallow_clone(), value::string(name)])
+}
+
+/// A function of PHP's own, which the build or `disable_functions` may have left out.
+#[derive(Clone, Copy)]
+pub struct Builtin(*mut zend_function);
+
+impl Builtin {
+    pub fn find(name: &str) -> Option<Self> {
+        // SAFETY: during a request, and the function outlives it.
+        Some(Self(unsafe { zend_fetch_function_str(name.as_ptr().cast(), name.len()) }))
+            .filter(|found| !found.0.is_null())
+    }
+
+    pub fn call<const N: usize>(self, mut arguments: [Zval; N]) -> Outcome {
+        let mut result = Zval::null();
+        // SAFETY: during a request. The engine borrows the values and writes the result.
+        guarded(|| unsafe {
+            zend_call_known_function(
+                self.0,
+                null_mut(),
+                null_mut(),
+                &raw mut result,
+                N as u32,
+                arguments.as_mut_ptr(),
+                null_mut(),
+            )
+        })?;
+        Ok(result)
+    }
+}
+
+pub fn call_builtin<const N: usize>(name: &str, arguments: [Zval; N]) -> Outcome {
+    Builtin::find(name)
+        .ok_or_else(|| Abort::misuse(&format!("VorpalBunny needs {name}(), which is disabled")))?
+        .call(arguments)
+}
+
+/// With the file, line and trace of the running call. It is not thrown yet.
+pub fn exception(class: &ClassEntry, message: &str, code: u16) -> Zval {
+    let exception = object::instantiate(class);
+    set_property(&exception, "message", value::string(message));
+    set_property(&exception, "code", value::int(code));
+    exception
+}
+
+pub fn set_property(object: &Zval, name: &str, mut value: Zval) {
+    assert!(object.is_object());
+    // SAFETY: during a request. The engine takes a reference of its own.
+    unsafe {
+        ffi::zend_update_property(
+            (*object.value.obj).ce,
+            object.value.obj,
+            name.as_ptr().cast(),
+            name.len(),
+            &raw mut value,
+        )
+    };
+}
+
+pub fn message_of(throwable: &Zval) -> Outcome<Vec<u8>> {
+    Ok(value::bytes(&call_method(throwable, "getMessage", [])?).unwrap_or_default().to_vec())
+}
+
+/// Also usable while a request ends.
+pub fn log(line: &str) {
+    let line = CString::new(format!("VorpalBunny: {line}")).unwrap_or_default();
+    // SAFETY: PHP's log is open from before RINIT until the SAPI has been deactivated.
+    unsafe { ffi::php_log_err_with_severity(line.as_ptr(), libc::LOG_ERR) };
+}

@@ -1,0 +1,176 @@
+<?php
+
+use VorpalBunny\Delivery;
+use VorpalBunny\Publisher;
+use VorpalBunny\Subscription;
+
+/**
+ * A handle on a RabbitMQ session that belongs to the process and outlives the request.
+ * Creating one is cheap and opens nothing. Tests may extend or mock it.
+ */
+class VorpalBunny implements Publisher
+{
+    /**
+     * @param string $host A host, or an amqp://, amqps://, http:// or https:// URL; commas separate several
+     *     hosts. Whatever a URL gives overrides the other arguments.
+     * @param int $session_timeout How many idle seconds a JSON-RPC server keeps the session.
+     * @param float $call_timeout How many seconds one call may take in all.
+     * @param array{connection_name?: string, heartbeat?: int, cacertfile?: string, certfile?: string,
+     *     keyfile?: string, server_name_indication?: string, auth_mechanism?: 'plain'|'external'} $options
+     * @throws InvalidArgumentException
+     */
+    public function __construct(
+        #[SensitiveParameter] string $host = 'localhost',
+        ?int $port = null,
+        string $user = 'guest',
+        #[SensitiveParameter] string $pass = 'guest',
+        string $vhost = '/',
+        int $session_timeout = 300,
+        float $call_timeout = 3.0,
+        array $options = [],
+    ) {
+    }
+
+    public function publish(
+        string $exchange,
+        string $routing_key,
+        string $message,
+        array $properties = [],
+        bool $mandatory = true,
+        bool $immediate = false,
+    ): bool {
+    }
+
+    public function publishDeferred(
+        string $exchange,
+        string $routing_key,
+        string $message,
+        array $properties = [],
+        bool $mandatory = true,
+    ): void {
+    }
+
+    public function flush(): int
+    {
+    }
+
+    /** Afterwards the exchange exists with these settings. One with other settings is refused with 406. */
+    public function declareExchange(
+        string $name,
+        string $type = 'direct',
+        bool $durable = true,
+        bool $auto_delete = false,
+        array $arguments = [],
+    ): void {
+    }
+
+    /**
+     * Afterwards the queue exists with these settings. One with other settings is refused with 406.
+     *
+     * @param 'classic'|'quorum'|'stream'|null $type With null the broker chooses.
+     */
+    public function declareQueue(
+        string $name,
+        ?string $type = null,
+        bool $durable = true,
+        bool $auto_delete = false,
+        array $arguments = [],
+    ): void {
+    }
+
+    public function bindQueue(string $queue, string $exchange, string $routing_key = '', array $arguments = []): void
+    {
+    }
+
+    public function unbindQueue(string $queue, string $exchange, string $routing_key = '', array $arguments = []): void
+    {
+    }
+
+    public function bindExchange(
+        string $destination,
+        string $source,
+        string $routing_key = '',
+        array $arguments = [],
+    ): void {
+    }
+
+    public function unbindExchange(
+        string $destination,
+        string $source,
+        string $routing_key = '',
+        array $arguments = [],
+    ): void {
+    }
+
+    /** @return ?array{messages: int, consumers: int} Ready messages and consumers, or null for a missing queue. */
+    public function inspectQueue(string $name): ?array
+    {
+    }
+
+    /** @return int How many messages it removed. */
+    public function purgeQueue(string $name): int
+    {
+    }
+
+    /** @return int How many messages the queue held. A missing queue is no error. */
+    public function deleteQueue(string $name): int
+    {
+    }
+
+    public function deleteExchange(string $name): void
+    {
+    }
+
+    /**
+     * Starts receiving on a connection of its own. The caller loops, and settles each delivery.
+     *
+     * @param string $queue Leave it empty for a private queue that lasts as long as the subscription.
+     * @param array $arguments Consumer arguments, such as x-priority or x-stream-offset.
+     */
+    public function subscribe(string $queue = '', int $prefetch = 10, array $arguments = []): Subscription
+    {
+    }
+
+    /**
+     * Calls the handler for each message. Returning acks it, a LogicException sends it to "$queue.dead",
+     * and anything else thrown retries it. It ends on $limit, $seconds, stop(), SIGTERM or SIGINT.
+     *
+     * @param callable(Delivery): mixed $handler
+     * @param ?int $prefetch With null it follows the handler's speed.
+     * @param list<int|float> $retry The seconds before the second attempt, the third, and so on.
+     * @param ?callable(Throwable, Delivery): mixed $on_error Hears of each failure, in place of the error log.
+     * @param ?callable(): mixed $on_tick Called after each message, and once a second while idle.
+     * @return int How many deliveries the handler saw, failed ones included.
+     */
+    public function consume(
+        string $queue,
+        callable $handler,
+        ?int $prefetch = null,
+        array $retry = [5, 30, 300],
+        ?int $limit = null,
+        ?float $seconds = null,
+        ?callable $on_error = null,
+        ?callable $on_tick = null,
+    ): int {
+    }
+
+    /** Lets consume() or listen() finish the current message, and then return. */
+    public function stop(): void
+    {
+    }
+
+    /** @return int How many messages it moved from "$queue.dead" to $queue, where each starts again at attempt 1. */
+    public function replayDeadLetters(string $queue, ?int $limit = null): int
+    {
+    }
+
+    /**
+     * The publishing sessions of this process, oldest first. `opened` counts connections or JSON-RPC sessions.
+     *
+     * @return list<array{url: string, transport: 'jsonrpc'|'amqp', connected: bool, opened: int, published: int,
+     *     failed: int}>
+     */
+    public static function sessions(): array
+    {
+    }
+}

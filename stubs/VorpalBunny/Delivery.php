@@ -1,0 +1,62 @@
+<?php
+
+namespace VorpalBunny;
+
+final class Delivery
+{
+    public readonly string $body;
+    /** The exchange that it was first published to, even after a retry or a replay. */
+    public readonly string $exchange;
+    public readonly string $routing_key;
+    /** Fit to give to publish(): without user_id, the CC header and the notes about its attempts. */
+    public readonly array $properties;
+    /** Its own headers, and those notes: x-vorpal-attempts, x-vorpal-exception, x-vorpal-error, x-delivery-count. */
+    public readonly array $headers;
+    public readonly ?string $user_id;
+    public readonly bool $redelivered;
+    /** Counts from 1. */
+    public readonly int $attempt;
+
+    /** For testing a handler: settling such a delivery only records the outcome. */
+    public function __construct(
+        string $body = '',
+        string $routing_key = '',
+        string $exchange = '',
+        array $properties = [],
+        int $attempt = 1,
+        bool $redelivered = false,
+    ) {
+    }
+
+    /**
+     * The decoded body, with arrays for objects.
+     *
+     * @throws \InvalidArgumentException
+     */
+    public function json(): mixed
+    {
+    }
+
+    /**
+     * The broker does not answer an ack. If the connection is lost first, the message comes again.
+     *
+     * @throws \LogicException It has been settled in another way.
+     */
+    public function ack(): void
+    {
+    }
+
+    /**
+     * @param bool $requeue With false, consume() moves it to the dead queue, and a subscription leaves it to the
+     *     queue's own dead-letter settings.
+     * @throws \LogicException It has been settled in another way.
+     */
+    public function reject(bool $requeue): void
+    {
+    }
+
+    /** @return 'acked'|'requeued'|'rejected'|null A retry counts as requeued, and the dead queue as rejected. */
+    public function settlement(): ?string
+    {
+    }
+}
