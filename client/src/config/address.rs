@@ -70,7 +70,7 @@ impl Address {
         let pairs =
             query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         let query_may_hold_password = query.contains('@') && !pairs.clone().all(|(name, _)| options::is_known(name));
-        if path.contains("://") {
+        if rest.contains("://") {
             return Err(Error::invalid("the host lists several URLs: give one, with commas between its hosts"));
         }
         if path.contains('@') || query_may_hold_password || rest.contains('#') || query.contains('#') {

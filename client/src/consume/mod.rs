@@ -30,7 +30,7 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    fn from_event(event: Event, epoch: u64) -> Option<Self> {
+    pub fn from_event(event: Event, epoch: u64) -> Option<Self> {
         let (consumer, tag, redelivered, exchange, routing_key) = match event.method {
             Method::Deliver { consumer, tag, redelivered, exchange, routing_key } => {
                 (consumer, tag, redelivered, exchange, routing_key)

@@ -96,7 +96,7 @@ impl<'a> Original<'a> {
     }
 
     /// A copy for `queue`. With no `reason` it starts afresh.
-    pub(super) fn copy_to(mut self, queue: &[u8], reason: Option<&Reason>, will_wait: bool) -> Result<Message> {
+    pub fn copy_to(mut self, queue: &[u8], reason: Option<&Reason>, will_wait: bool) -> Result<Message> {
         let mut headers = self.properties.headers.take().unwrap_or_default();
         for (name, moved) in ROUTING_HEADERS {
             headers.remove(name).into_iter().for_each(|value| headers.set(moved, value));

@@ -28,6 +28,15 @@ pub struct Report {
     pub failures: Vec<Failure>,
 }
 
+impl Report {
+    /// Whether it can be the answer to a batch of `count`.
+    pub fn is_about(&self, count: usize) -> bool {
+        self.count == count
+            && self.failures.is_sorted_by(|earlier, later| earlier.index < later.index)
+            && self.failures.last().is_none_or(|last| last.index < count)
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub index: usize,

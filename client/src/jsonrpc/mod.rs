@@ -8,6 +8,7 @@ mod transport;
 
 use std::borrow::Cow;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use service::Service;
@@ -45,6 +46,14 @@ impl<Id, Outcome> Reply<Id, Outcome> {
     pub fn new(id: Option<Id>, outcome: Result<Outcome, Fault>) -> Self {
         let (result, error) = outcome.map_or_else(|fault| (None, Some(fault)), |result| (Some(result), None));
         Self { version: VERSION, id, result, error }
+    }
+}
+
+impl<Outcome: DeserializeOwned> Reply<u64, Outcome> {
+    /// Gives none for anything but an error, or the result of request `id`.
+    pub fn read(body: &[u8], id: u64) -> Option<Result<Outcome, Fault>> {
+        let reply: Self = serde_json::from_slice(body).ok()?;
+        reply.error.map(Err).or(reply.result.filter(|_| reply.id == Some(id)).map(Ok))
     }
 }
 

@@ -105,11 +105,9 @@ impl Service {
             let failure = self.line.exchange.lock().failure.take();
             failure.unwrap_or_else(|| not_json_rpc(&self.line.endpoint.host, "something other than HTTP"))
         })?;
-        match serde_json::from_slice::<Reply<u64, T>>(&body) {
-            Ok(Reply { error: Some(fault), .. }) => Ok(Err(fault)),
-            Ok(Reply { result: Some(result), id, .. }) if status == 200 && id == Some(self.last_id) => Ok(Ok(result)),
-            _ => Err(not_json_rpc(&self.line.endpoint.host, &format!("HTTP {status}"))),
-        }
+        Reply::read(&body, self.last_id)
+            .filter(|answer| status == 200 || answer.is_err())
+            .ok_or_else(|| not_json_rpc(&self.line.endpoint.host, &format!("HTTP {status}")))
     }
 }
 

@@ -52,7 +52,7 @@ impl Link for GatewayLink {
             self.service.call_with_bytes::<Report>(additions::PUBLISH, records, deadline)
         };
         let (error, history) = match answer {
-            Ok(Ok(report)) if is_about(&report, batch.len()) => return apply(report, batch, outbox),
+            Ok(Ok(report)) if report.is_about(batch.len()) => return apply(report, batch, outbox),
             Ok(Ok(_)) => (unexpected(), History::Unanswered),
             Ok(Err(fault)) if fault.is_session_gone() || fault.cause().is_some() => (explain(&fault), History::Unsent),
             Ok(Err(fault)) => (explain(&fault), History::Unanswered),
@@ -81,12 +81,6 @@ impl Link for GatewayLink {
     fn close(mut self: Box<Self>, deadline: Instant) {
         self.service.close(deadline);
     }
-}
-
-fn is_about(report: &Report, count: usize) -> bool {
-    report.count == count
-        && report.failures.is_sorted_by(|earlier, later| earlier.index < later.index)
-        && report.failures.last().is_none_or(|last| last.index < count)
 }
 
 fn apply(report: Report, batch: Vec<Parcel<Ticket>>, outbox: &mut Outbox<Ticket>) -> Result<()> {

@@ -1,0 +1,101 @@
+use vorpal_bunny_client::Kind;
+use vorpal_bunny_client::amqp::{Connection, Lane, Method, Proven};
+use vorpal_bunny_client::message::{Message, Table, Value};
+use vorpal_bunny_client::outbox::Outbox;
+
+use crate::parsers::feed;
+use crate::support::{content, message, method, open_connection};
+
+/// A lane on which one message to the exchange "known" has been confirmed, with tag 1.
+struct Publisher {
+    connection: Connection,
+    lane: Lane<usize>,
+    outbox: Outbox<usize>,
+    proven: Proven,
+}
+
+impl Publisher {
+    fn with(messages: impl IntoIterator<Item = Message>) -> Self {
+        let mut publisher = Self {
+            connection: open_connection(),
+            lane: Lane::new(1),
+            outbox: Outbox::default(),
+            proven: Proven::default(),
+        };
+        publisher.outbox.push(plain("known"), usize::MAX);
+        messages.into_iter().enumerate().for_each(|(number, message)| publisher.outbox.push(message, number));
+        publisher.hear(&[]);
+        publisher.hear(&ack(1));
+        publisher
+    }
+
+    /// Returns what that settled, and then sends what it can.
+    fn hear(&mut self, bytes: &[u8]) -> Vec<(usize, Option<Kind>)> {
+        for event in feed(&mut self.connection, bytes).unwrap() {
+            self.lane.handle(event, &mut self.outbox, &mut self.proven);
+        }
+        self.lane.send(&mut self.connection, &mut self.outbox, &self.proven);
+        self.outbox
+            .settled
+            .drain(..)
+            .map(|(parcel, outcome)| (parcel.ticket, outcome.err().map(|error| error.kind)))
+            .collect()
+    }
+}
+
+fn plain(exchange: &str) -> Message {
+    message(exchange, Table::default(), b"body")
+}
+
+fn ack(tag: u64) -> Vec<u8> {
+    method(1, Method::Ack { tag, multiple: true })
+}
+
+fn close() -> Vec<u8> {
+    method(1, Method::ChannelClose { code: 404, reason: "NOT_FOUND".into(), class: 60, method: 40 })
+}
+
+#[test]
+fn a_message_to_a_new_exchange_travels_alone() {
+    let mut publisher = Publisher::with(["known", "known", "new", "known"].map(plain));
+    assert_eq!(publisher.outbox.waiting.len(), 2);
+    assert_eq!(publisher.hear(&ack(3)), [(0, None), (1, None)]);
+    assert_eq!(publisher.outbox.waiting.len(), 1);
+    assert_eq!(publisher.hear(&close()), [(2, Some(Kind::Refused))]);
+    assert_eq!(publisher.hear(&ack(1)), [(3, None)]);
+}
+
+#[test]
+fn after_a_close_with_no_known_culprit_they_go_singly() {
+    let mut publisher = Publisher::with(["known"; 3].map(plain));
+    assert_eq!(publisher.hear(&close()), []);
+    assert_eq!(publisher.hear(&ack(1)), [(0, None)]);
+    assert_eq!(publisher.hear(&close()), [(1, Some(Kind::Refused))]);
+    assert_eq!(publisher.hear(&ack(1)), [(2, None)]);
+}
+
+#[test]
+fn a_close_is_not_blamed_on_the_only_message_while_an_abandoned_one_may_be_the_cause() {
+    let mut publisher = Publisher::with(["new", "known"].map(plain));
+    publisher.lane.recall(&mut publisher.outbox, |_| true);
+    publisher.outbox.waiting.pop_front();
+    publisher.hear(&[]);
+    assert_eq!(publisher.hear(&close()), []);
+    assert_eq!(publisher.hear(&ack(1)), [(1, None)]);
+}
+
+#[test]
+fn a_return_is_matched_by_its_headers_even_if_the_broker_added_one() {
+    let kind = |kind| ("kind", Value::Int(kind));
+    for headers in [Table::from([kind(1)]), Table::from([kind(1), ("timestamp_in_ms", Value::Int(5))])] {
+        let mut publisher = Publisher::with([0, 1, 2].map(|number| message("known", [kind(number)].into(), b"body")));
+        let returned = Method::Return {
+            code: 312,
+            reason: "NO_ROUTE".into(),
+            exchange: "known".into(),
+            routing_key: "key".into(),
+        };
+        let input = [method(1, returned), content(1, &message("known", headers, b"body")), ack(4)].concat();
+        assert_eq!(publisher.hear(&input), [(0, None), (1, Some(Kind::Unroutable)), (2, None)]);
+    }
+}
