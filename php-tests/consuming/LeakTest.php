@@ -1,0 +1,62 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Consuming;
+
+use VorpalBunny\Tests\Rig\Memory;
+use VorpalBunny\Tests\Rig\Size;
+
+final class LeakTest extends ConsumingTestCase
+{
+    /** Each takes $count messages from $queue. */
+    public static function loops(): array
+    {
+        $many = Size::of(40_000, 1_000_000);
+        return [
+            'consume' => [$many, '$vb->consume($queue, $read, limit: $count, on_tick: fn () => [$count]);'],
+            'listen' => [$many, <<<'PHP'
+                (new VorpalBunny\Dispatcher($vb, ''))->on('#', $read)->listen($queue, limit: $count);
+                PHP],
+            'next' => [$many, <<<'PHP'
+                for ($subscription = $vb->subscribe($queue, 200); $count--; $delivery->ack()) {
+                    $read($delivery = $subscription->next(15));
+                }
+                PHP],
+            'failing handlers' => [Size::of(1000, 50_000), <<<'PHP'
+                $fail = fn () => throw new LogicException(str_repeat('e', 2000));
+                $vb->consume($queue, $fail, limit: $count, on_error: fn () => null);
+                PHP],
+            'a run for each message' => [Size::of(300, 10_000), <<<'PHP'
+                while ($count--) {
+                    $vb->consume($queue, $read, limit: 1);
+                }
+                PHP],
+        ];
+    }
+
+    /** @dataProvider loops */
+    public function testLeaksNothing(int $count, string $loop): void
+    {
+        $queue = $this->queueOf([]);
+        self::observer()->declareQueue("$queue.dead", ['x-max-length' => 1]);
+
+        [$warm, $after] = Memory::marks(<<<PHP
+            \$vb = new VorpalBunny(\$url, call_timeout: 30);
+            \$read = fn (\$delivery) => [\$delivery->json(), \$delivery->headers, \$delivery->properties];
+            foreach ([intdiv(\$total, 10), \$total] as \$count) {
+                for (\$n = 0; \$n < \$count; \$n++) {
+                    \$headers = ['n' => [\$n, "\$n", new DateTime()]];
+                    \$vb->publishDeferred('', \$queue, "[\$n]", ['delivery_mode' => 1, 'headers' => \$headers]);
+                    \$n % 200 || \$vb->flush();
+                }
+                \$vb->flush();
+                $loop
+                \$mark();
+            }
+            PHP, ['url' => self::url(), 'queue' => $queue, 'total' => $count]);
+
+        // The smallest allocation, leaked once per message, would be several times this.
+        self::assertLessThan(384 << 10, $after - $warm);
+    }
+}

@@ -1,0 +1,122 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Consuming;
+
+use VorpalBunny\Delivery;
+use VorpalBunny\FlushException;
+use VorpalBunny\Tests\Rig\Proxy;
+use VorpalBunny\Tests\Rig\Wait;
+
+/** Where a message goes for each thing that its handler can do. */
+final class OutcomeTest extends ConsumingTestCase
+{
+    public static function exceptions(): array
+    {
+        return [
+            'LogicException' => [new \LogicException(), [1]],
+            'a subclass of it' => [new \InvalidArgumentException(), [1]],
+            'RuntimeException' => [new \RuntimeException(), [1, 2, 3]],
+            'any other Exception' => [new \JsonException(), [1, 2, 3]],
+        ];
+    }
+
+    /** @dataProvider exceptions */
+    public function testOnlyABugSkipsTheRetries(\Exception $error, array $attempts): void
+    {
+        $queue = $this->queueOf(['job']);
+
+        $count = $this->consume($queue, self::throwing($error), retry: [0.1, 0.1], limit: count($attempts));
+
+        self::assertSame([count($attempts), $attempts], [$count, $this->handled('attempt')]);
+        self::assertSame(array_fill(0, $count, $error), $this->reported);
+        self::assertDead(['job'], $queue);
+        self::assertLeft([], $queue);
+    }
+
+    public function testAnErrorIsRetriedAndLeavesConsumeEachTime(): void
+    {
+        $queue = $this->queueOf(['job']);
+        $error = new \TypeError();
+        $run = fn () => $this->consume($queue, self::throwing($error));
+
+        self::assertSame($error, self::assertThrows(\TypeError::class, $run));
+        self::assertSame($error, self::assertThrows(\TypeError::class, $run));
+        self::assertSame([1, 2], $this->handled('attempt'));
+        self::assertDead(['job'], $queue);
+        self::assertLeft([], $queue);
+    }
+
+    public static function settlements(): array
+    {
+        return [
+            'ack' => [fn (Delivery $job) => $job->ack(), 'acked', [], []],
+            'requeue' => [fn (Delivery $job) => $job->reject(true), 'requeued', ['job'], []],
+            'reject' => [fn (Delivery $job) => $job->reject(false), 'rejected', [], ['job']],
+        ];
+    }
+
+    /** @dataProvider settlements */
+    public function testTheHandlersSettlementStands(callable $settle, string $name, array $left, array $dead): void
+    {
+        $error = new \LogicException();
+        foreach ([$settle, fn (Delivery $job) => [$settle($job), throw $error]] as $handler) {
+            $this->consume($queue = $this->queueOf(['job']), $handler, limit: 1);
+
+            self::assertSame($name, end($this->handled)->settlement());
+            self::assertLeft($left, $queue);
+            self::assertDead($dead, $queue);
+        }
+        self::assertSame([$error], $this->reported);
+    }
+
+    public function testAFailedFlushIsTheHandlersException(): void
+    {
+        [$queue, $results] = [$this->queueOf(['job']), $this->queue()];
+
+        $this->consume($queue, function (Delivery $job) use ($results): void {
+            $this->vb->publishDeferred($job->attempt === 1 ? 'nowhere' : '', $results, "attempt $job->attempt");
+        }, limit: 2);
+
+        self::assertSame([FlushException::class], array_map(get_class(...), $this->reported));
+        self::assertQueueHolds(['attempt 2'], $results);
+        self::assertDead([], $queue);
+    }
+
+    public function testWhatAFailingHandlerDeferredIsNotChargedToTheNext(): void
+    {
+        $this->consume($queue = $this->queueOf(['bad', 'good']), function (Delivery $job): void {
+            if ($job->body === 'bad') {
+                $this->vb->publishDeferred('nowhere', '', 'lost');
+                throw new \LogicException();
+            }
+        }, limit: 2);
+
+        self::assertSame([['bad', 'good'], 'acked'], [$this->handled('body'), $this->handled[1]->settlement()]);
+        self::assertLeft([], $queue);
+    }
+
+    public static function publishers(): array
+    {
+        return ['the consuming object' => ['$vb'], 'another object' => ['$other']];
+    }
+
+    /** @dataProvider publishers */
+    public function testTheAckWaitsForWhatTheHandlerDeferred(string $publisher): void
+    {
+        $proxy = new Proxy(self::broker()->port);
+        $proxy->at(Proxy::UP, 'the result', Proxy::HOLD);
+        $worker = self::worker($queue = $this->queueOf(['job']), <<<PHP
+            \$other = new VorpalBunny(\$url);
+            \$vb->consume(\$queue, fn () => {$publisher}->publishDeferred('', \$results, 'the result'));
+            PHP, ['url' => self::url(via: $proxy), 'results' => $this->queue()]);
+        Wait::until($proxy->triggered(...), 'the publish');
+        usleep(300_000);
+        $worker->signal(SIGKILL);
+        $worker->wait();
+        unset($proxy);
+
+        self::assertLeft(['job'], $queue);
+    }
+}

@@ -1,0 +1,111 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Consuming;
+
+use PhpAmqpLib\Channel\AMQPChannel;
+use PhpAmqpLib\Message\AMQPMessage;
+use VorpalBunny\Delivery;
+use VorpalBunny\Tests\Rig\Wait;
+
+final class PrefetchTest extends ConsumingTestCase
+{
+    public function testStartsAtOneAndWidensForAFastHandler(): void
+    {
+        $held = $this->heldAt([1, 1000], $this->queueOf(self::numbers(1, 3000)), 3000);
+
+        self::assertSame(1, $held[1]);
+        self::assertGreaterThan(20, $held[1000]);
+    }
+
+    public function testAGivenPrefetchIsKept(): void
+    {
+        self::assertSame([1 => 7, 100 => 7], $this->heldAt([1, 100], $this->queueOf(self::numbers(1, 200)), 200, 7));
+    }
+
+    public function testRedeliveriesDoNotWidenIt(): void
+    {
+        $queue = $this->queueOf(self::numbers(1, 30));
+        self::observer()->onChannel(function (AMQPChannel $channel) use ($queue): void {
+            array_map(fn () => $channel->basic_get($queue), range(1, 30));
+        });
+        self::observer()->waitForCount($queue, 30);
+
+        self::assertSame([20 => 1], $this->heldAt([20], $queue, 30));
+    }
+
+    public function testHoldsAboutASecondOfWork(): void
+    {
+        $held = $this->heldAt([8], $this->queueOf(self::numbers(1, 100)), 100, work: 200_000);
+
+        self::assertLessThanOrEqual(10, $held[8]);
+    }
+
+    /** @dataProvider queueTypes */
+    public function testTakesNoMoreThanIsLeftOfTheLimit(array $type): void
+    {
+        $queue = $this->queueOf(self::numbers(1, 400), $type);
+        foreach ([1, 2, 7, 300] as $limit) {
+            $this->consume($queue, limit: $limit);
+        }
+        self::waitForConsumers($queue, 0);
+
+        $left = array_map(fn (AMQPMessage $message) => $message->isRedelivered(), self::observer()->drain($queue));
+        self::assertSame(array_fill(0, 90, false), $left);
+        self::assertNotContains(true, $this->handled('redelivered'));
+    }
+
+    public function testThirtyRunsOfOneMessageLoseNothing(): void
+    {
+        $queue = $this->queueOf(self::numbers(1, 100), self::QUORUM + ['x-delivery-limit' => 1]);
+        foreach (range(1, 30) as $ignored) {
+            self::assertSame(1, $this->consume($queue, limit: 1));
+        }
+
+        self::assertSame(self::numbers(1, 30), $this->handled('body'));
+        self::assertLeft(self::numbers(31, 100), $queue);
+    }
+
+    public function testStoppingCancelsBeforeTheLastAck(): void
+    {
+        $queue = $this->queueOf(['a', 'b'], self::QUORUM);
+        $this->consume($queue, fn () => $this->vb->stop());
+        $this->consume($queue, limit: 1);
+
+        self::assertSame([['a', 'b'], [false, false]], [$this->handled('body'), $this->handled('redelivered')]);
+    }
+
+    /** @dataProvider queueTypes */
+    public function testTwoWorkersShareSlowJobsEvenly(array $type): void
+    {
+        $queue = $this->queueOf([], $type);
+        $code = '$vb->consume($queue, function () { usleep(300_000); echo "done\n"; });';
+        $workers = [self::worker($queue, $code), self::worker($queue, $code)];
+        self::waitForConsumers($queue, 2);
+        self::observer()->publish($queue, self::numbers(1, 16));
+
+        $shares = fn () => array_map(fn ($worker) => count(self::lines($worker)), $workers);
+        Wait::until(fn () => array_sum($shares()) === 16, 'the jobs');
+        self::assertEqualsWithDelta([8, 8], $shares(), 2);
+    }
+
+    /**
+     * @param list<int> $numbers Of the messages in whose handler to look.
+     * @param int $work Microseconds for each message.
+     * @return array<int, int> How many were unacked then.
+     */
+    private function heldAt(array $numbers, string $queue, int $total, ?int $prefetch = null, int $work = 0): array
+    {
+        $held = [];
+        $this->consume($queue, function (Delivery $job) use ($numbers, $queue, $total, $work, &$held): void {
+            usleep($work);
+            if (in_array($number = (int) $job->body, $numbers)) {
+                usleep(200_000); // For the broker to send all that it may.
+                $held[$number] = $total - self::observer()->count($queue) - ($number - 1);
+                $number === max($numbers) && $this->vb->stop();
+            }
+        }, prefetch: $prefetch);
+        return $held;
+    }
+}

@@ -1,0 +1,123 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Manual;
+
+use VorpalBunny\Tests\Rig\Process;
+use VorpalBunny\Tests\Rig\Wait;
+
+final class ExamplesTest extends ManualTestCase
+{
+    public function testHello(): void
+    {
+        self::assertSame("The broker has it\n", self::finish('hello/send'));
+        self::assertPrints("Received Hello World!\n", $receiver = self::start('hello/receive'));
+
+        $receiver->signal(SIGINT);
+        self::assertSame(0, $receiver->wait());
+        self::assertQueueHolds([], 'hello');
+    }
+
+    public function testWorkQueue(): void
+    {
+        $workers = [self::start('work-queue/work'), self::start('work-queue/work')];
+        Wait::until(fn () => self::observer()->consumers('thumbnails') === 2, 'the workers');
+        self::finish('work-queue/enqueue', ...$files = ['a.png', 'b.png', 'c.png', 'd.png']);
+
+        $resized = fn () => preg_match_all('/Resized (.*)/', $workers[0]->output() . $workers[1]->output(), $names) >= 4
+            ? $names[1] : null;
+        self::assertEqualsCanonicalizing($files, Wait::until($resized, 'the jobs'));
+        foreach ($workers as $worker) {
+            $worker->stop();
+            self::assertMatchesRegularExpression('/Stopping after [1-3] jobs/', $worker->output());
+        }
+    }
+
+    public function testFanout(): void
+    {
+        self::finish('fanout/announce', 'Unheard');
+        $watchers = [self::start('fanout/watch'), self::start('fanout/watch')];
+        self::finish('fanout/announce', 'Lunch is here');
+
+        array_map(fn (Process $watcher) => self::assertPrints("Lunch is here\n", $watcher), $watchers);
+    }
+
+    public function testRouting(): void
+    {
+        [$both, $errors] = [self::start('routing/watch', 'warning', 'error'), self::start('routing/watch', 'error')];
+
+        self::assertSame("Nobody watches the level debug\n", self::finish('routing/log', 'debug', 'Noise'));
+        self::finish('routing/log', 'warning', 'Disk low');
+        self::finish('routing/log', 'error', 'Disk full');
+
+        self::assertPrints("[warning] Disk low\n[error] Disk full\n", $both);
+        self::assertPrints("[error] Disk full\n", $errors);
+    }
+
+    public function testTopics(): void
+    {
+        [$depot, $humidity] = [self::start('topics/watch', 'depot.#'), self::start('topics/watch', '*.*.humidity')];
+        $readings = ['depot.roof.wind' => '9', 'shop.floor.humidity' => '40', 'depot.cellar.humidity' => '71'];
+        foreach ($readings as $sensor => $value) {
+            self::finish('topics/report', $sensor, $value);
+        }
+
+        self::assertPrints("depot.roof.wind = 9\ndepot.cellar.humidity = 71\n", $depot);
+        self::assertPrints("shop.floor.humidity = 40\ndepot.cellar.humidity = 71\n", $humidity);
+    }
+
+    public function testRpc(): void
+    {
+        $server = self::start('rpc/server');
+
+        self::assertSame("The sum is 42\n", self::finish('rpc/client', '20', '22'));
+        self::assertSame("The sum is -1\n", self::finish('rpc/client', '1', '2', '-4'));
+        self::assertSame('', $server->errors());
+    }
+
+    public function testConfirms(): void
+    {
+        self::assertStringMatchesFormat(
+            "Confirmed 1\nConfirmed 999 more\nSending order 1001 again: %sodrers%S\n",
+            self::finish('confirms/publish'),
+        );
+        self::assertQueueHolds(array_map(fn (int $n) => "order $n", [...range(1, 1000), 1002, 1001]), 'orders');
+    }
+
+    public function testEvents(): void
+    {
+        $worker = self::start('events/worker');
+        self::finish('events/dispatch', 'user.registered', '{"name": "Ada"}');
+        self::finish('events/dispatch', 'user.registered', '{"nickname": "nameless"}');
+        self::finish('events/dispatch', 'invoice.paid', '{}');
+
+        self::assertPrints("Welcomed Ada\nMailed invoice.paid on attempt 2\n", $worker);
+        $worker->stop();
+        self::assertSame("Replayed 1\n", self::finish('events/replay'));
+        self::assertQueueHolds(['{"nickname":"nameless"}'], 'mailer');
+    }
+
+    private static function command(string $example, string ...$arguments): array
+    {
+        return [PHP_BINARY, '-ddisplay_errors=stdout', self::ROOT . "/examples/$example.php", ...$arguments];
+    }
+
+    private static function finish(string ...$command): string
+    {
+        return Process::run(self::command(...$command));
+    }
+
+    private static function start(string ...$command): Process
+    {
+        $receiver = new Process(self::command(...$command));
+        $receiver->waitForOutput("Waiting\n");
+        return $receiver;
+    }
+
+    private static function assertPrints(string $expected, Process $receiver): void
+    {
+        $receiver->waitForOutput($expected);
+        self::assertSame("Waiting\n$expected", $receiver->output());
+    }
+}

@@ -1,0 +1,51 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Manual;
+
+use VorpalBunny\Tests\Rig\Gateway;
+use VorpalBunny\Tests\Rig\Process;
+use VorpalBunny\Tests\Rig\Sandbox;
+
+/**
+ * Runs the ```php blocks of each page in order, each as a script of its own with $vb defined and a
+ * gateway on its stock port. A block that is fenced as ```php fragment is only checked for syntax.
+ */
+final class PagesTest extends ManualTestCase
+{
+    /** A block that is still running after this long is taken for a worker, and has to end on SIGTERM. */
+    private const WORKER_SECONDS = 3;
+
+    public static function pages(): iterable
+    {
+        foreach ([self::ROOT . '/README.md', ...glob(self::ROOT . '/docs/*.md')] as $path) {
+            $page = file_get_contents($path);
+            if (preg_match_all('/^ *```php( fragment)?\n(.*?)^ *```$/ms', $page, $blocks, PREG_SET_ORDER)) {
+                yield basename($path) => [$blocks];
+            }
+        }
+    }
+
+    /** @dataProvider pages */
+    public function testEveryBlockRuns(array $blocks): void
+    {
+        $gateway = new Gateway(port: 15670);
+        $directory = Sandbox::newDirectory('page');
+        file_put_contents($prelude = "$directory/prelude.php", '<?php $vb = new VorpalBunny("localhost");');
+
+        foreach ($blocks as $number => [$fenced, $isFragment, $code]) {
+            file_put_contents($script = "$directory/$number.php", str_contains($code, '<?php') ? $code : "<?php $code");
+            $process = new Process([PHP_BINARY, $isFragment ? '-l' : "-dauto_prepend_file=$prelude", $script]);
+            try {
+                $process->wait(self::WORKER_SECONDS);
+            } catch (\RuntimeException) {
+                $process->signal(SIGTERM);
+            }
+
+            self::assertSame(0, $process->wait(), "$fenced\n{$process->describe()}");
+            self::assertDoesNotMatchRegularExpression('/PHP (Warning|Notice|Deprecated)/', $process->errors(), $fenced);
+        }
+        $gateway->stop();
+    }
+}

@@ -1,0 +1,85 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Tls;
+
+use VorpalBunny\Tests\Rig\Php;
+use VorpalBunny\Tests\Rig\Proxy;
+
+/** What TLS records and their buffers could break, once the handshake is done. */
+final class TrafficTest extends TlsTestCase
+{
+    public static function publishingLinks(): array
+    {
+        return array_filter([...self::links()], fn (array $case) => $case !== [Link::Subscriber]);
+    }
+
+    /** @dataProvider publishingLinks */
+    public function testLargeAndPipelinedMessagesArriveExactly(Link $link): void
+    {
+        $vb = new \VorpalBunny($this->entrance($link, self::address($link)), call_timeout: 20);
+        $bodies = array_map(random_bytes(...), [16_384, 10_000_000, 1, ...range(16_300, 16_400), ...range(1, 2000)]);
+        $queue = $this->queue();
+
+        array_map(fn (string $body) => $vb->publishDeferred('', $queue, $body), $bodies);
+        $vb->flush();
+
+        $subscriber = new \VorpalBunny(self::address(Link::Subscriber));
+        $subscriber->consume($queue, function ($delivery) use (&$received): void {
+            $received[] = md5($delivery->body);
+        }, limit: count($bodies), seconds: 30);
+        self::assertSame(array_map(md5(...), $bodies), $received);
+    }
+
+    /** @dataProvider publishingLinks */
+    public function testOneHandshakeServesManyPublishesAndALostConnectionIsReplaced(Link $link): void
+    {
+        $proxy = new Proxy(Listener::Good->port($link->scheme()));
+        $url = $this->entrance($link, self::address($link, $proxy->port));
+        $queue = $this->queue();
+
+        foreach ([Proxy::CUT, Proxy::RESET, Proxy::CUT] as $connections => $loss) {
+            array_map(fn (string $body) => (new \VorpalBunny($url))->publish('', $queue, $body), ['a', 'b', 'c']);
+            self::assertQueueHolds(['a', 'b', 'c'], $queue);
+            self::assertSame($connections + 1, $proxy->accepted());
+            $proxy->now($loss);
+        }
+    }
+
+    /** @dataProvider publishingLinks */
+    public function testAForkedChildSpoilsNoTlsStateOfItsParent(Link $link): void
+    {
+        $proxy = new Proxy(Listener::Good->port($link->scheme()));
+        $url = $this->entrance($link, self::address($link, $proxy->port));
+        Php::run(<<<'PHP'
+            $vb = new VorpalBunny($url);
+            $vb->publish('', $queue, 'before');
+            pcntl_fork() ? pcntl_wait($status) : exit($vb->publish('', $queue, 'child') ? 0 : 1);
+            $vb->publish('', $queue, 'after');
+            PHP, ['url' => $url, 'queue' => $queue = $this->queue()]);
+
+        self::assertQueueHolds(['before', 'child', 'after'], $queue);
+        self::assertSame($link === Link::Gateway ? 1 : 2, $proxy->accepted());
+    }
+
+    public function testASubscriptionKeepsItsHeartbeatsAndReconnects(): void
+    {
+        $proxy = new Proxy(Listener::Good->port('amqps'));
+        $vb = new \VorpalBunny(self::address(Link::Subscriber, $proxy->port, ['heartbeat' => 1]));
+        $subscription = $vb->subscribe($queue = $this->queue());
+
+        sleep(4);
+        self::observer()->publish($queue, ['one']);
+        self::assertSame([false, 1], [$subscription->next(15)->redelivered, $proxy->accepted()]);
+        $proxy->now(Proxy::CUT);
+        self::assertSame([true, 2], [$subscription->next(15)->redelivered, $proxy->accepted()]);
+    }
+
+    public function testAnHttpsPathIsTheRpcPrefix(): void
+    {
+        $options = ['cacertfile' => Certificates::of('ca')];
+
+        $this->assertCarries(Link::Https, 'https://localhost/mounted/here', compact('options'));
+    }
+}
