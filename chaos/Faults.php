@@ -71,8 +71,8 @@ final class Faults
 
     public function resetInHandshake(): void
     {
-        // connection.start, connection.open-ok, channel.open-ok or confirm.select-ok
-        $step = [[10, 10], [10, 41], [20, 11], [85, 11]][$this->random->getInt(0, 3)];
+        // connection.start, connection.tune, connection.open-ok or channel.open-ok
+        $step = [[10, 10], [10, 30], [10, 41], [20, 11]][$this->random->getInt(0, 3)];
         $this->onDetour(function () use ($step): void {
             $this->toNode->at(Proxy::DOWN, Proxy::method(...$step), Proxy::RESET, times: 3);
             $this->toNode->now(Proxy::RESET);

@@ -6,7 +6,7 @@ namespace VorpalBunny\Tests\Faults;
 
 use VorpalBunny;
 use VorpalBunny\AuthenticationException;
-use VorpalBunny\Tests\Rig\{Broker, Gateway, Observer, Php, Route, Wait};
+use VorpalBunny\Tests\Rig\{Broker, Gateway, Observer, Php, Route};
 
 /** Sessions are kept apart by what gives access, when that changes and when there is much of it. */
 final class AccessTest extends FaultTestCase
@@ -23,7 +23,7 @@ final class AccessTest extends FaultTestCase
         $old->publish('', $queue, 'old, still connected');
 
         self::broker()->admin()->closeConnections($user);
-        Wait::until(fn () => !self::broker()->admin()->connections($user), 'the connections to close');
+        usleep(300_000);
         self::assertThrows(AuthenticationException::class, fn () => $old->publish('', $queue, 'too late'));
         $new->publish('', $queue, 'new, reconnected');
         self::assertQueueHolds(['new', 'old, still connected', 'new, reconnected'], $queue);
@@ -65,7 +65,7 @@ final class AccessTest extends FaultTestCase
             $before = $files();
             // Most are unflushed when their sessions come up for closing.
             foreach ($vhosts as $vhost) {
-                $clients[$vhost] = new VorpalBunny("$url/$vhost", call_timeout: 10);
+                $clients[$vhost] = new VorpalBunny($url, vhost: $vhost, call_timeout: 10);
                 $clients[$vhost]->publishDeferred('', 'inbox', "deferred for $vhost");
             }
             foreach ($clients as $vhost => $bunny) {

@@ -57,7 +57,7 @@ final class DeadlineTest extends FaultTestCase
     public function testATlsHandshakeThatStalls(string $scheme): void
     {
         $silent = new Canned();
-        $bunny = new VorpalBunny("$scheme://localhost:$silent->port", call_timeout: 1);
+        $bunny = new VorpalBunny("$scheme://127.0.0.1:$silent->port", call_timeout: 1);
 
         self::assertTimesOut(1, UnavailableException::class, fn () => $bunny->publish('', 'any', 'x'));
     }

@@ -38,7 +38,7 @@ final class FailoverTest extends FaultTestCase
         // Each starts at a random host, so there have to be several.
         $urls = array_map(fn () => $this->address($link, $hosts), range(1, 6));
         $code = '(new VorpalBunny($url))->publish("", $queue, "past");';
-        $workers = array_map(fn (string $url) => Php::start($code, compact('url', 'queue')), $urls);
+        $workers = array_map(fn (string $url) => Php::start($code, ['url' => $url, 'queue' => $queue]), $urls);
 
         array_map(fn ($worker) => self::assertSame(0, $worker->wait(), $worker->errors()), $workers);
         self::assertQueueHolds(array_fill(0, 6, 'past'), $queue);
@@ -51,7 +51,7 @@ final class FailoverTest extends FaultTestCase
         self::observer()->publish($queue = $this->queue(), self::numbers(6));
 
         $code = '(new VorpalBunny($url))->consume($queue, fn ($delivery) => print $delivery->body, limit: 1);';
-        $workers = array_map(fn () => Php::start($code, compact('url', 'queue')), range(1, 6));
+        $workers = array_map(fn () => Php::start($code, ['url' => $url, 'queue' => $queue]), range(1, 6));
 
         array_map(fn ($worker) => self::assertSame(0, $worker->wait(), $worker->errors()), $workers);
         self::assertEqualsCanonicalizing(self::numbers(6), array_map(fn ($worker) => $worker->output(), $workers));

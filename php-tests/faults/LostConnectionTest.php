@@ -15,7 +15,7 @@ final class LostConnectionTest extends FaultTestCase
             'the greeting' => [Proxy::DOWN, Proxy::method(10, 10), 0],
             'the login' => [Proxy::UP, Proxy::method(10, 11), 0],
             'the opening of the vhost' => [Proxy::DOWN, Proxy::method(10, 41), 0],
-            'the opening of the channel' => [Proxy::DOWN, Proxy::method(85, 11), 0],
+            'the opening of the channel' => [Proxy::DOWN, Proxy::method(20, 11), 0],
             'the start of the message' => [Proxy::UP, Proxy::method(60, 40), 0],
             'the middle of the message' => [Proxy::UP, Proxy::method(60, 40), 150_000],
             'the start of the confirm' => [Proxy::DOWN, Route::Amqp->confirm(), -7],
