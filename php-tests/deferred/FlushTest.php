@@ -134,6 +134,21 @@ final class FlushTest extends BrokerTestCase
     }
 
     /** @dataProvider routes */
+    public function testAMessageWhoseRefusalTheBrokerCannotWordFailsAlone(Route $route): void
+    {
+        [$bunny, $queue] = [new VorpalBunny(self::url($route, self::user())), $this->queue()];
+
+        // The reason is too long. RabbitMQ 3 cuts it in mid-character, and 4 ends the connection.
+        foreach ($shifts = ['', 'a', 'ab'] as $shift) {
+            $bunny->publishDeferred($shift . str_repeat('€', 84), '', 'x');
+            $bunny->publishDeferred('', $queue, $shift);
+        }
+
+        self::assertSame([0, 2, 4], array_column(self::failures($bunny), 'index'));
+        self::assertQueueHolds($shifts, $queue);
+    }
+
+    /** @dataProvider routes */
     public function testAnExchangeDeletedInMidSessionLosesNoOtherMessage(Route $route): void
     {
         [$bunny, $queue] = [new VorpalBunny(self::url($route)), $this->queue()];

@@ -66,15 +66,17 @@ final class OperationTest extends GatewayTestCase
     {
         [$gateway, $queue] = [new Gateway(), $this->queue()];
         ($client = self::session($gateway))->publish($queue);
-        [$before, $log] = [self::metrics($client), $gateway->process->errors()];
+        $log = $gateway->process->errors();
 
         array_map(fn () => $client->publish($queue), range(1, 37));
         $client->publish('unbound');
 
         self::assertSame(200, $client->get('/healthz')->status());
-        $growth = array_map(fn (float $now, float $then) => $now - $then, self::metrics($client), $before);
-        self::assertContains(37.0, $growth, 'A counter of confirmed messages');
-        self::assertContains(1.0, $growth, 'A counter of refused messages');
+        $expected = [
+            'sessions' => 1, 'clients' => 1, 'broker_connections' => 1, 'bytes_in_flight' => 0,
+            'messages_confirmed_total' => 38, 'messages_failed_total' => 1,
+        ];
+        self::assertEquals($expected, array_intersect_key(self::metrics($client), $expected));
         self::assertSame($log, $gateway->process->errors(), 'No line is logged per message');
         foreach (explode("\n", trim($log)) as $line) {
             self::assertIsArray(json_decode($line, true), $line);
@@ -149,14 +151,14 @@ final class OperationTest extends GatewayTestCase
         self::assertQueueHolds(['in flight'], $queue);
     }
 
-    /** @return list<float> In the order of their names. */
+    /** @return array<string, int> By their names, less the prefix that all have. */
     private static function metrics(RpcClient $client): array
     {
-        $samples = preg_grep('/^#/', explode("\n", trim($client->get('/metrics')->body)), PREG_GREP_INVERT);
-        sort($samples);
-        return array_map(function (string $sample): float {
-            self::assertMatchesRegularExpression('/^vorpal_bunny_gateway_\w+(\{.*\})? [\d.e+-]+$/', $sample);
-            return (float) strrchr($sample, ' ');
-        }, $samples);
+        $metrics = [];
+        foreach (preg_grep('/^[^#]/', explode("\n", $client->get('/metrics')->body)) as $line) {
+            self::assertSame(1, preg_match('/^vorpal_bunny_gateway_(\S+) (\d+)$/', $line, $sample), $line);
+            $metrics[$sample[1]] = (int) $sample[2];
+        }
+        return $metrics;
     }
 }

@@ -112,7 +112,7 @@ final class AddressTest extends BrokerTestCase
             'unescaped slash in a password' => [['amqp://user:hunter2/more@localhost'], '%2F'],
             'unescaped question mark in a password' => [['amqp://user:hunter2?more@localhost'], '%3F'],
             'credentials without a scheme' => [['user:hunter2@localhost'], 'amqp://'],
-            'broken escape' => [['amqp://user:hunter2%zz@localhost'], '%'],
+            'escape that is not UTF-8' => [['amqp://user:hunter2%FF@localhost'], 'escape'],
             'line break in a host' => [["local\r\nhost"], 'host'],
             'unknown query option' => [['amqp://user:hunter2@localhost?hartbeat=5'], 'hartbeat'],
             'unknown option' => [['options' => ['conection_name' => 'x']], 'conection_name'],

@@ -30,6 +30,7 @@ final class BadValueTest extends BrokerTestCase
             'long header name' => [['headers' => [str_repeat('h', 256) => 1]], self::VALUE, '255'],
             '200 KB header' => [['headers' => ['big' => str_repeat('h', 200_000)]], self::VALUE, 'frame'],
             'deep headers' => [['headers' => ['deep' => $tooDeep]], self::VALUE, '32'],
+            'infinity' => [['headers' => ['h' => INF]], self::VALUE, 'finite'],
             'CC that is no list' => [['headers' => ['CC' => 'queue']], self::VALUE, 'CC'],
             'BCC that is no list' => [['headers' => ['BCC' => 1]], self::VALUE, 'BCC'],
             'array for a string' => [['content_type' => []], self::TYPE, 'content_type'],

@@ -82,7 +82,7 @@ final class MessageTest extends BrokerTestCase
         $headers = [
             'null' => null, 'true' => true, 'false' => false,
             'zero' => 0, 'negative' => -7, '2^31' => 1 << 31, 'max' => PHP_INT_MAX, 'min' => PHP_INT_MIN,
-            'float' => 0.1, 'whole float' => 2.0, 'huge float' => 1e300, 'infinity' => INF,
+            'float' => 0.1, 'whole float' => 2.0, 'huge float' => 1e300,
             'string' => 'text', 'digits' => '12', 'empty' => '', 'binary' => "\xFF\0\xFE",
             'list' => [1, 'two', null, [3.5]], 'map' => ['a' => ['b' => true]], 'sparse' => [5 => 'x'], 'none' => [],
             'grüße' => 1, "name\xFF" => 2, 42 => 'a name that PHP made an int',

@@ -135,7 +135,7 @@ final class PluginTest extends BrokerTestCase
 
     public function testTheTextOfAnErrorIsNotPassedOn(): void
     {
-        $logins = ['guest' => ['pass' => 'wrong-password'], 'nope' => ['vhost' => 'nope']];
+        $logins = ['password' => ['pass' => 'wrong-password'], 'vhost' => ['vhost' => 'nope']];
         foreach ($logins as $cause => $login) {
             $bunny = new VorpalBunny('127.0.0.1', $this->plugin->port, ...$login);
 

@@ -18,15 +18,6 @@ final class RefusalTest extends BrokerTestCase
     }
 
     /** @dataProvider routes */
-    public function testReasonThatTheBrokerCutsInMidCharacter(Route $route): void
-    {
-        foreach (['', 'a', 'ab'] as $shift) {
-            $exchange = $shift . str_repeat('€', 84);
-            $this->assertRefused(self::url($route), ['exchange' => $exchange], RefusedException::class, 404, '€€€');
-        }
-    }
-
-    /** @dataProvider routes */
     public function testUnroutableMessage(Route $route): void
     {
         $arguments = ['exchange' => 'amq.direct', 'routing_key' => 'unbound'];

@@ -96,11 +96,11 @@ final class RouteChoiceTest extends BrokerTestCase
         self::assertQueueHolds(['x'], $queue);
     }
 
-    public function testAHostAloneThatAnswersNowhereNamesEveryPort(): void
+    public function testAHostAloneThatAnswersNowhereIsUnavailable(): void
     {
         $publish = fn () => (new VorpalBunny('127.0.0.2'))->publish('', 'any', 'x');
 
-        self::assertThrows(UnavailableException::class, $publish, '55672', '15670', '5672');
+        self::assertThrows(UnavailableException::class, $publish, '127.0.0.2:5672', 'refused');
     }
 
     public function testHttpMeansTheGatewaysPort(): void
