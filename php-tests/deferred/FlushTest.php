@@ -149,6 +149,25 @@ final class FlushTest extends BrokerTestCase
     }
 
     /** @dataProvider routes */
+    public function testAMessageThatMakesTheBrokerEndTheConnectionFailsNoOther(Route $route): void
+    {
+        [$bunny, $queue] = [new VorpalBunny(self::url($route, self::user())), $this->queue()];
+        // RabbitMQ 3 has an internal error over the first, and 4 over the second.
+        $poison = [
+            20 => ['', 'amq.rabbitmq.reply-to.g1hA.abc', 'x', 'mandatory' => false],
+            40 => ['', $this->queue(['x-queue-type' => 'stream']), 'x', ['headers' => ['x-stream-filter-value' => 42]]],
+        ];
+
+        foreach ($bodies = self::numbers(0, 59) as $index => $body) {
+            $bunny->publishDeferred(...$poison[$index] ?? ['', $queue, $body]);
+        }
+
+        self::assertContains(array_column(self::failures($bunny), 'index'), [[20], [40]]);
+        $arrived = array_unique(self::observer()->bodies($queue));
+        self::assertSame(array_values(array_diff_key($bodies, $poison)), array_values($arrived));
+    }
+
+    /** @dataProvider routes */
     public function testAnExchangeDeletedInMidSessionLosesNoOtherMessage(Route $route): void
     {
         [$bunny, $queue] = [new VorpalBunny(self::url($route)), $this->queue()];
