@@ -7,6 +7,7 @@ namespace VorpalBunny\Tests\Consuming;
 use VorpalBunny\Delivery;
 use VorpalBunny\Tests\Rig\Fpm;
 use VorpalBunny\Tests\Rig\Php;
+use VorpalBunny\Tests\Rig\Wait;
 
 /** A handler that never returns leaves nothing locked and nothing acked. */
 final class AbruptEndTest extends ConsumingTestCase
@@ -39,16 +40,17 @@ final class AbruptEndTest extends ConsumingTestCase
     {
         $fpm = new Fpm();
         $start = Php::define(['url' => self::url(), 'queue' => $queue = $this->queueOf(['a'])])
-            . '$vb = new VorpalBunny($url); echo getmypid();';
+            . '$vb = new VorpalBunny($url);';
+        $workers = Wait::until($fpm->workerPids(...), 'the worker');
 
-        $pid = $fpm->get($fpm->page("$start \$vb->consume(\$queue, function () { $end; });"));
+        $fpm->get($fpm->page("$start \$vb->consume(\$queue, function () { $end; });"));
         self::waitForConsumers($queue, 0);
         $next = $fpm->get($fpm->page($start . <<<'PHP'
             $vb->publish('', $queue, 'b');
             $vb->consume($queue, fn ($job) => print " $job->body", limit: 2, seconds: 10);
             PHP));
 
-        self::assertSame("$pid a b", $next);
+        self::assertSame([' a b', $workers], [$next, $fpm->workerPids()]);
     }
 
     public function testARequestThatDiesClosesItsSubscription(): void

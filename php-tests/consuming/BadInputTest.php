@@ -66,7 +66,7 @@ final class BadInputTest extends ConsumingTestCase
             [self::BAD_VALUE, 'timeout', fn ($vb) => $vb->subscribe()->next(NAN)],
             [\TypeError::class, 'timeout', fn ($vb) => $vb->subscribe()->next('1')],
             [self::BAD_VALUE, 'exchange', fn ($vb) => $vb->subscribe()->bind($long)],
-            [self::BAD_VALUE, 'routing_key', fn ($vb) => $vb->subscribe()->bind('amq.direct', $long)],
+            [self::BAD_VALUE, 'routing key', fn ($vb) => $vb->subscribe()->bind('amq.direct', $long)],
             [self::BAD_VALUE, 'queue', fn ($vb) => $vb->consume('', 'is_object', seconds: 0.1)],
             // No room is left for the names of its wait and dead queues.
             [self::BAD_VALUE, 'queue', fn ($vb) => $vb->consume(str_repeat('n', 255), 'is_object')],

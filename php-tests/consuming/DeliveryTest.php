@@ -87,13 +87,8 @@ final class DeliveryTest extends ConsumingTestCase
         $subscription = $this->vb->subscribe($queue = $this->queueOf(['first', 'second']));
         $first = $subscription->next(self::PATIENCE);
         $first->ack();
-        foreach ([$first->ack(...), fn () => $first->reject(true)] as $again) {
-            try {
-                $again();
-            } catch (\LogicException) {
-                continue;
-            }
-        }
+        $first->ack();
+        self::assertThrows(\LogicException::class, fn () => $first->reject(true), 'acked');
         $second = $subscription->next(self::PATIENCE);
         $second->ack();
 

@@ -8,6 +8,7 @@ use PhpAmqpLib\Message\AMQPMessage;
 use PhpAmqpLib\Wire\AMQPTable;
 use VorpalBunny\Delivery;
 use VorpalBunny\Exception;
+use VorpalBunny\RefusedException;
 use VorpalBunny\Tests\Rig\Proxy;
 use VorpalBunny\Tests\Rig\Wait;
 
@@ -19,53 +20,60 @@ final class FailedCopyTest extends ConsumingTestCase
     public static function copies(): array
     {
         return [
-            'to the wait queue' => [self::throwing(new \RuntimeException()), '.wait.100'],
-            'to the dead queue' => [self::throwing(new \LogicException()), '.dead'],
-            'of a rejected message' => [fn (Delivery $job) => $job->reject(false), '.dead'],
+            'to the wait queue' => [self::throwing(new \RuntimeException()), [0.1], '.wait.100'],
+            'to the dead queue' => [self::throwing(new \LogicException()), [], '.dead'],
+            'of a rejected message' => [fn (Delivery $job) => $job->reject(false), [], '.dead'],
         ];
     }
 
     /** @dataProvider copies */
-    public function testTheOriginalSurvivesAFullQueue(callable $handler, string $suffix): void
+    public function testTheOriginalSurvivesAFullQueue(callable $handler, array $retry, string $suffix): void
     {
         $queue = $this->queueOf(['job']);
         self::observer()->declareQueue($queue . $suffix, self::FULL);
 
-        $this->assertSurvives($queue, $handler);
+        $this->assertSurvives($queue, $handler, $retry);
     }
 
     /** @dataProvider copies */
-    public function testTheOriginalSurvivesAForbiddenPublish(callable $handler): void
+    public function testTheOriginalSurvivesAForbiddenPublish(callable $handler, array $retry): void
     {
         self::broker()->admin()->permit($user = self::user(), write: '^queue');
         $this->vb = new \VorpalBunny(self::url(user: $user));
 
-        $this->assertSurvives($this->queueOf(['job']), $handler);
+        $this->assertSurvives($this->queueOf(['job']), $handler, $retry);
     }
 
     /** @dataProvider copies */
-    public function testTheOriginalSurvivesAForbiddenDeclaration(callable $handler): void
+    public function testTheOriginalSurvivesAForbiddenDeclaration(callable $handler, array $retry): void
     {
         self::broker()->admin()->permit($user = self::user(), configure: '^$');
         $this->vb = new \VorpalBunny(self::url(user: $user));
 
-        $this->assertSurvives($this->queueOf(['job']), $handler);
+        $this->assertSurvives($this->queueOf(['job']), $handler, $retry);
     }
 
-    /** @dataProvider copies */
-    public function testTheOriginalSurvivesAnAlarm(callable $handler): void
+    public function testAnAlarmDelaysTheCopyAndNotSigterm(): void
     {
-        $this->vb = new \VorpalBunny(self::url(user: self::user()), call_timeout: 1);
-        $queue = $this->queueOf(['job']);
+        $queues = [$this->queueOf(['job']), $this->queueOf(['job'])];
         self::broker()->admin()->raiseAlarm();
         try {
-            $this->consumeOne($queue, $handler);
+            [$stopped, $patient] = $workers = array_map(fn (string $queue) => self::worker($queue, <<<'PHP'
+                $vb->consume($queue, fn () => [print 'failing', throw new LogicException()], limit: 1);
+                PHP, ['url' => self::url() . '?call_timeout=1']), $queues);
+            array_map(fn ($worker) => $worker->waitForOutput('failing'), $workers);
+            usleep(1_200_000);
+            $stopped->signal(SIGTERM);
+
+            self::assertSame([0, true], [$stopped->wait(3), $patient->isRunning()]);
         } finally {
             self::broker()->admin()->clearAlarm();
         }
 
-        self::assertNotSame('acked', $this->handled[0]->settlement());
-        self::observer()->waitForCount($queue, 1);
+        self::assertSame(0, $patient->wait());
+        self::assertLeft(['job'], $queues[0]);
+        self::assertLeft([], $queues[1]);
+        self::assertContains('job', self::observer()->bodies("$queues[1].dead"));
     }
 
     public function testTheOriginalSurvivesWhileTheCopyIsOnItsWay(): void
@@ -107,22 +115,20 @@ final class FailedCopyTest extends ConsumingTestCase
         self::assertSame(['job'], Wait::until($found, 'the message'));
     }
 
-    private function assertSurvives(string $queue, callable $handler): void
+    private function assertSurvives(string $queue, callable $handler, array $retry): void
     {
-        $this->consumeOne($queue, $handler);
-
-        $told = array_filter($this->reported, fn (\Throwable $error) => $error instanceof Exception);
-        self::assertNotEmpty($told, 'The caller should hear that the copy failed');
+        self::assertInstanceOf(RefusedException::class, $this->consumeOne($queue, $handler, $retry));
         self::assertLeft(['job'], $queue);
     }
 
-    /** Whether the failure is reported or thrown is not the point here. */
-    private function consumeOne(string $queue, callable $handler): void
+    /** Returns what was thrown. */
+    private function consumeOne(string $queue, callable $handler, array $retry = []): ?Exception
     {
         try {
-            $this->consume($queue, $handler, limit: 1);
+            $this->consume($queue, $handler, retry: $retry, limit: 1);
+            return null;
         } catch (Exception $thrown) {
-            $this->reported[] = $thrown;
+            return $thrown;
         }
     }
 }

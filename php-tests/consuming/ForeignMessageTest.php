@@ -19,13 +19,13 @@ final class ForeignMessageTest extends ConsumingTestCase
         $headers = $this->handled[0]->headers;
 
         self::assertSame(1_300_000_000, $headers['timestamp']->getTimestamp());
-        self::assertEquals(123.45, $headers['decimal']);
-        foreach (array_diff_key(self::scalars(), ['timestamp' => 0, 'decimal' => 0]) as $name => [$value]) {
-            self::assertSame($value, $headers[$name], $name);
+        $fractions = ['float' => 1.5, 'double' => 0.1, 'decimal' => 123.45];
+        foreach (array_diff_key(self::scalars(), ['timestamp' => 0]) as $name => [$value]) {
+            self::assertSame($fractions[$name] ?? $value, $headers[$name], $name);
         }
         self::assertSame([1, ['x', ['deep' => true]], []], $headers['array']);
         self::assertSame([-128, 65_535], [$headers['table']['int8'], $headers['table']['uint16']]);
-        self::assertSame(['a'], $headers['numbered']);
+        self::assertSame([7 => 'a'], $headers['numbered']);
     }
 
     public function testNamesAndIdsNeedNotBeUtf8(): void
@@ -104,8 +104,8 @@ final class ForeignMessageTest extends ConsumingTestCase
             'uint32' => [4_294_967_295, AMQPTable::T_INT_LONG_U],
             'int64' => [PHP_INT_MAX, AMQPTable::T_INT_LONGLONG],
             'small int64' => [1, AMQPTable::T_INT_LONGLONG],
-            'float' => [1.5, AMQPTable::T_FLOAT],
-            'double' => [0.1, AMQPTable::T_DOUBLE],
+            'float' => [0x3FC0_0000, AMQPTable::T_INT_LONG],
+            'double' => [0x3FB9_9999_9999_999A, AMQPTable::T_INT_LONGLONG],
             'decimal' => [new AMQPDecimal(12_345, 2), AMQPTable::T_DECIMAL],
             'timestamp' => [1_300_000_000, AMQPTable::T_TIMESTAMP],
             'bool' => [true, AMQPTable::T_BOOL],
@@ -124,8 +124,8 @@ final class ForeignMessageTest extends ConsumingTestCase
         $headers->set('table', clone $headers);
         $headers->set('array', new AMQPArray([1, ['x', ['deep' => true]], []]));
         $headers->set('empty table', new AMQPTable());
-        $headers->set('numbered', (new AMQPTable())->set('0', 'a'));
-        return new AMQPMessage("\0body\xff", [
+        $headers->set('numbered', new AMQPTable([7 => 'a']));
+        $properties = [
             'application_headers' => $headers,
             'content_type' => 'application/x-tove',
             'content_encoding' => 'identity',
@@ -134,7 +134,14 @@ final class ForeignMessageTest extends ConsumingTestCase
             'reply_to' => 'answers',
             'timestamp' => 1,
             'cluster_id' => 'old',
-        ]);
+        ];
+        // php-amqplib cannot write floating-point fields, so their bits go as integers and are relabelled.
+        return new class ("\0body\xff", $properties) extends AMQPMessage {
+            public function serialize_properties(): string // phpcs:ignore PSR1.Methods.CamelCapsMethodName
+            {
+                return strtr(parent::serialize_properties(), ['floatI' => 'floatf', 'doublel' => 'doubled']);
+            }
+        };
     }
 
     private static function notUtf8(): AMQPMessage

@@ -86,14 +86,15 @@ final class OutcomeTest extends ConsumingTestCase
 
     public function testWhatAFailingHandlerDeferredIsNotChargedToTheNext(): void
     {
-        $this->consume($queue = $this->queueOf(['bad', 'good']), function (Delivery $job): void {
-            if ($job->body === 'bad') {
-                $this->vb->publishDeferred('nowhere', '', 'lost');
-                throw new \LogicException();
-            }
-        }, limit: 2);
+        $worker = self::worker($queue = $this->queueOf(['bad', 'good']), <<<'PHP'
+            $vb->consume($queue, function ($job) use ($vb) {
+                $job->body === 'bad' && [$vb->publishDeferred('nowhere', '', 'lost'), throw new LogicException()];
+            }, retry: [], limit: 2);
+            PHP);
+        $worker->wait();
 
-        self::assertSame([['bad', 'good'], 'acked'], [$this->handled('body'), $this->handled[1]->settlement()]);
+        self::assertStringContainsString('nowhere', $worker->errors());
+        self::assertDead(['bad'], $queue);
         self::assertLeft([], $queue);
     }
 

@@ -58,7 +58,7 @@ final class TopicMatchingTest extends ConsumingTestCase
             $channel->exchange_declare($exchange = self::name('topics'), 'topic');
             $queues = [];
             foreach ($patterns as $pattern) {
-                [$queues[$pattern]] = $channel->queue_declare(exclusive: true);
+                [$queues[$pattern]] = $channel->queue_declare(exclusive: true, auto_delete: false);
                 $channel->queue_bind($queues[$pattern], $exchange, $pattern);
             }
             $channel->confirm_select();

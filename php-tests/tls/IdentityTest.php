@@ -54,7 +54,7 @@ final class IdentityTest extends TlsTestCase
     {
         $address = self::address(Link::Gateway, Listener::Mutual, Certificates::identity('alice') + self::EXTERNAL);
 
-        self::assertGatewayWillNotStart($address, 'external');
+        self::assertGatewayWillNotStart($address, 'auth_mechanism');
     }
 
     public static function ordinaryFiles(): array
