@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Faults;
 
-use VorpalBunny\Tests\Rig\{Route, Wait};
+use VorpalBunny\Tests\Rig\Route;
 use VorpalBunny\{UnavailableException, UnconfirmedException};
 
 /** A broker that is short of memory or disk stops reading from publishers. */
@@ -43,13 +43,7 @@ final class AlarmTest extends FaultTestCase
         self::assertCount(1, self::broker()->admin()->connections($user));
 
         self::broker()->admin()->clearAlarm($resource);
-        Wait::until(function () use ($publish): bool {
-            try {
-                return $publish('resumed')();
-            } catch (UnavailableException) {
-                return false;
-            }
-        }, 'publishing to resume', 3);
+        self::repeatPast([UnavailableException::class], $publish('resumed'), 3);
         self::assertQueueHolds(['in flight', 'resumed'], $queue);
     }
 

@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Faults;
 
-use VorpalBunny\Tests\Rig\{BrokerTestCase, Firewall, Gateway, Proxy};
+use VorpalBunny\Tests\Rig\{BrokerTestCase, Firewall, Gateway, Proxy, Wait};
 
 abstract class FaultTestCase extends BrokerTestCase
 {
@@ -88,6 +88,18 @@ abstract class FaultTestCase extends BrokerTestCase
     {
         $fails = fn () => self::assertThrows($class, $call, ...$words);
         self::assertTakes(0.8 * $deadline, $deadline + self::SLACK, $fails);
+    }
+
+    /** @param list<class-string> $passing What $publish may throw before it succeeds. */
+    protected static function repeatPast(array $passing, callable $publish, float $seconds): void
+    {
+        Wait::until(function () use ($passing, $publish): bool {
+            try {
+                return $publish();
+            } catch (\Exception $thrown) {
+                return in_array($thrown::class, $passing, true) ? false : throw $thrown;
+            }
+        }, 'a publish to succeed', $seconds);
     }
 
     /** @return list<string> */

@@ -31,11 +31,11 @@ final class Cluster
         return new Observer(self::PORTS);
     }
 
-    /** Declares a quorum queue that has a member on every node. */
-    public function queue(): string
+    /** Declares a quorum queue that has a member on every node, and its first leader on that port's. */
+    public function queue(int $port = self::PORTS[0]): string
     {
         $queue = 'replicated-' . bin2hex(random_bytes(5));
-        $this->observer()->declareQueue($queue, ['x-queue-type' => 'quorum']);
+        (new Observer([$port]))->declareQueue($queue, ['x-queue-type' => 'quorum']);
         return $queue;
     }
 
