@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use vorpal_bunny_client::{Error, Result, random_token};
 
-use crate::broker::Broker;
+use crate::broker::{Broker, Publishing};
 
 /// So that abandoned sessions cannot hold the cap for long. A client just opens another.
 const MAX_IDLE: Duration = Duration::from_secs(3600);
@@ -16,6 +16,7 @@ pub struct Session<B = Rc<Broker>> {
     pub broker: B,
     /// A `cast` has failed since the last `tx.commit`.
     pub has_failed_cast: Cell<bool>,
+    pub pending: Cell<Option<Publishing>>,
     idle: Duration,
     last_used: Cell<Instant>,
 }
@@ -41,8 +42,13 @@ impl<B> Sessions<B> {
         if self.count() >= self.limit {
             return Err(Error::unreachable(format!("the gateway has reached its --max-sessions of {}", self.limit)));
         }
-        let session =
-            Session { broker, has_failed_cast: false.into(), idle: idle.min(MAX_IDLE), last_used: now.into() };
+        let session = Session {
+            broker,
+            has_failed_cast: false.into(),
+            pending: None.into(),
+            idle: idle.min(MAX_IDLE),
+            last_used: now.into(),
+        };
         let token = random_token().to_ascii_uppercase();
         self.by_token.borrow_mut().insert(token.clone(), session.into());
         Ok(token)

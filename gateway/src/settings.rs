@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use vorpal_bunny_client::config::{Arguments, Config, Route};
+use vorpal_bunny_client::net::check_tls_files;
 
 /// Serves RabbitMQ's JSON-RPC channel protocol over one AMQP connection for each login.
 #[derive(clap::Parser)]
@@ -71,6 +72,7 @@ impl Settings {
                 "--broker takes no user, password, vhost or auth_mechanism: each client logs in as itself".into()
             );
         }
+        check_tls_files(access).map_err(|error| format!("--broker: {error}"))?;
         config.connection_name.get_or_insert("vorpal-bunny-gateway".into());
         Ok(config.on_route(Route::Amqp, None))
     }

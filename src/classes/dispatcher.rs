@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use ext_php_rs::types::{ZendHashTable, Zval};
 use vorpal_bunny_client::consume::{Consumer, Patterns, queues};
+use vorpal_bunny_client::wire::check_short;
 use vorpal_bunny_client::{Quoted, topology};
 
 use super::bunny::{self, Bunny};
@@ -78,6 +79,7 @@ fn construct(call: &mut Call) -> Outcome {
 
 fn dispatch(call: &mut Call) -> Outcome {
     let (event, payload, given, mandatory) = (call.string()?, call.mixed(), call.array()?, call.bool_or(true)?);
+    check_short("the event name", event)?;
     let exchange = &call.state::<Dispatcher>()?.exchange;
     let mut properties = given.map_or_else(ZendHashTable::new, ToOwned::to_owned);
     let body = match payload {

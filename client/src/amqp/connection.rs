@@ -16,6 +16,8 @@ const FRAME_MIN: usize = 4096;
 /// The largest message that RabbitMQ can be configured to take.
 const MAX_INCOMING_BODY: u64 = 512 << 20;
 const MAX_CHANNELS: u16 = 8;
+/// A channel has crashed, which some messages make it do.
+pub const INTERNAL_ERROR: u16 = 541;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Content {
@@ -140,7 +142,7 @@ impl Connection {
         self.output.shrink();
     }
 
-    /// Any error ends the connection. It is [`Kind::Refused`] where the broker blames a method of ours.
+    /// Any error ends the connection. It is [`Kind::Refused`] where something that we sent may be the cause.
     pub fn next_event(&mut self) -> Result<Option<Event>> {
         loop {
             if let Some(error) = self.login.as_ref().and_then(|_| wrong_protocol(self.input.unread())) {
@@ -206,7 +208,9 @@ impl Connection {
                 return Err(match login {
                     Some(login) => login.refusal(code, &reason),
                     // These classes are exchange, queue and basic.
-                    None if matches!(class, 40 | 50 | 60) => Error::from_broker(Kind::Refused, code, &reason),
+                    None if matches!(class, 40 | 50 | 60) || code == INTERNAL_ERROR => {
+                        Error::from_broker(Kind::Refused, code, &reason)
+                    }
                     None => Error::unreachable(format!("the broker closed the connection: {}", Printable(&reason))),
                 });
             }

@@ -12,6 +12,8 @@ use crate::{Error, Result};
 
 /// RabbitMQ's default, and the most that we agree to.
 pub const FRAME_MAX: usize = 131_072;
+/// RabbitMQ cannot split properties, and sends them whole even where they have outgrown the frame.
+const MAX_INCOMING_FRAME: usize = 4 * FRAME_MAX;
 const FRAME_OVERHEAD: usize = 8;
 pub const CONTENT_HEADER_OVERHEAD: usize = FRAME_OVERHEAD + 12;
 
@@ -46,7 +48,7 @@ impl Input {
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         if was_full {
-            self.buffer.resize((self.buffer.len() * 2).clamp(SMALL_BUFFER, 2 * FRAME_MAX), 0);
+            self.buffer.resize((self.buffer.len() * 2).clamp(SMALL_BUFFER, MAX_INCOMING_FRAME + FRAME_OVERHEAD), 0);
         }
         let length = source(&mut self.buffer[self.end..])?;
         self.end += length;
@@ -62,8 +64,7 @@ impl Input {
         let (Some(kind), Some(channel), Some(size)) = (reader.u8(), reader.u16(), reader.u32()) else {
             return Ok(None);
         };
-        // RabbitMQ lets the payload alone reach the limit.
-        if size as usize > FRAME_MAX || !matches!(kind, METHOD | HEADER | BODY | HEARTBEAT) {
+        if size as usize > MAX_INCOMING_FRAME || !matches!(kind, METHOD | HEADER | BODY | HEARTBEAT) {
             return Err(malformed());
         }
         match reader.take(size as usize + 1) {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::connection::INTERNAL_ERROR;
 use super::{Connection, Content, Event, Method, Proven};
 use crate::message::{Message, Properties};
 use crate::outbox::{History, Outbox, Parcel};
@@ -79,23 +80,28 @@ impl<T> Lane<T> {
             Method::Nack { tag, multiple, .. } => self.confirm(tag, multiple, false, outbox, proven),
             Method::Return { exchange, routing_key, .. } => self.mark_returned(&exchange, &routing_key, &event.content),
             Method::ChannelClose { code, reason, .. } => {
-                self.closed(Error::from_broker(Kind::Refused, code, &reason), outbox, proven)
+                self.closed(Some(Error::from_broker(Kind::Refused, code, &reason)), outbox, proven)
             }
             _ => {}
         }
     }
 
-    /// The broker has closed the channel, or the connection, over something that was published.
-    pub fn closed(&mut self, error: Error, outbox: &mut Outbox<T>, proven: &mut Proven) {
+    /// The broker has closed the channel or the connection, perhaps over a message. There is a `cause`
+    /// only where nothing outside this lane can have been at fault.
+    pub fn closed(&mut self, cause: Option<Error>, outbox: &mut Outbox<T>, proven: &mut Proven) {
         let Self { mut in_flight, has_abandoned, .. } = std::mem::replace(self, Self::new(self.channel));
         if in_flight.values().any(|message| proven.covers(&message.parcel.message)) {
             *proven = Proven::default();
         }
-        if in_flight.len() == 1
-            && !has_abandoned
-            && let Some((_, culprit)) = in_flight.pop_first()
+        if let Some(cause) = cause.filter(|_| in_flight.len() == 1 && !has_abandoned)
+            && let Some(only) = in_flight.first_entry()
         {
-            outbox.settle(culprit.parcel, Err(error));
+            if cause.code != INTERNAL_ERROR {
+                outbox.settle(only.remove().parcel, Err(cause));
+            } else if only.get().parcel.history != History::Unsent {
+                // One crash may be chance. Either may have come after some queue took the message.
+                outbox.settle(only.remove().parcel, Err(cause.unconfirmed()));
+            }
         }
         outbox.put_back(in_flight.into_values().map(|message| message.parcel), History::Suspect);
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::{Delivery, Original, Settlement, Subscription, queues};
 use crate::config::Config;
-use crate::message::{MAX_EXPIRATION_MS, Table};
+use crate::message::{MAX_EXPIRATION_MS, Message, Table};
 use crate::session::{CLOSE_TIMEOUT, Session};
 use crate::{Error, Kind, Result, topology};
 
@@ -75,21 +75,15 @@ impl Consumer {
         if !self.subscription.holds(delivery) {
             return Ok(Fate::Returned);
         }
-        let (queue, original) = (&self.subscription.queue, Original::of(delivery));
-        let (fate, target, declaration) =
-            match self.delays_ms.get(original.failed_attempts as usize).filter(|_| !reason.is_final) {
-                Some(&milliseconds) => (
-                    Fate::Waits { milliseconds },
-                    queues::wait_name(queue, milliseconds),
-                    queues::wait(queue, milliseconds)?,
-                ),
-                None => (Fate::Dead, queues::dead_name(queue), queues::dead(queue)?),
-            };
-        let copy = original.copy_to(&target, Some(reason), fate != Fate::Dead)?;
+        let (queue, (fate, copy)) = (&self.subscription.queue, self.copy(delivery, reason)?);
+        let declaration = match fate {
+            Fate::Waits { milliseconds } => queues::wait(queue, milliseconds),
+            _ => queues::dead(queue),
+        };
         let copier = &mut *self.copier.borrow_mut();
         match copier.publish(copy) {
             Err(failure) if failure.error.kind == Kind::Unroutable => {
-                queues::ensure(copier, &declaration)?;
+                queues::ensure(copier, &declaration?)?;
                 copier.publish(failure.message)
             }
             outcome => outcome,
@@ -97,6 +91,19 @@ impl Consumer {
         .map_err(|failure| failure.error)?;
         self.subscription.settle(delivery, Settlement::Acked);
         Ok(fate)
+    }
+
+    fn copy(&self, delivery: &Delivery, reason: &Reason) -> Result<(Fate, Message)> {
+        let (queue, original) = (&self.subscription.queue, Original::of(delivery));
+        let (fate, target) = match self.delays_ms.get(original.failed_attempts as usize).filter(|_| !reason.is_final) {
+            Some(&milliseconds) => (Fate::Waits { milliseconds }, queues::wait_name(queue, milliseconds)),
+            None => (Fate::Dead, queues::dead_name(queue)),
+        };
+        match original.copy_to(&target, Some(reason), fate != Fate::Dead) {
+            Ok(copy) => Ok((fate, copy)),
+            // With no count of its attempts it would be retried for ever.
+            Err(_) => Ok((Fate::Dead, Original::of(delivery).bare_copy_to(&queues::dead_name(queue))?)),
+        }
     }
 }
 

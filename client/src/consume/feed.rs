@@ -1,17 +1,18 @@
 //! One connection of a subscription, and the deliveries that have come on it.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Delivery;
 use crate::amqp::{Caller, Event, Method, Socket};
 use crate::config::Config;
 use crate::message::Table;
-use crate::net::Rotation;
+use crate::net::{Rotation, time_left};
 use crate::{Error, Kind, Result, topology};
 
 const CONSUMING: u16 = 1;
 const BINDING: u16 = 2;
+const CHANGE_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Everything that a new connection has to set up again.
 #[derive(Clone)]
@@ -38,6 +39,15 @@ impl Recipe {
     }
 }
 
+pub enum Change {
+    Made,
+    /// No messages are waiting for a wider prefetch.
+    NotNeeded,
+    /// The new consumer got nothing. With a single active consumer, cancelling the old one would
+    /// hand the queue to another worker.
+    NotServed,
+}
+
 pub struct Feed {
     pub socket: Socket,
     pub epoch: u64,
@@ -45,6 +55,8 @@ pub struct Feed {
     /// The tag of the consumer that has not been cancelled.
     pub consumer: Option<Vec<u8>>,
     consumers_started: u64,
+    /// The answer to [`Feed::count_ready`].
+    ready: Option<u32>,
     binder: Caller,
 }
 
@@ -58,6 +70,7 @@ impl Feed {
             inbox: VecDeque::new(),
             consumer: None,
             consumers_started: 0,
+            ready: None,
             binder: Caller::new(BINDING),
         };
         let declaration = recipe.is_private.then(|| topology::declare_private_queue(&recipe.queue)).transpose()?;
@@ -69,12 +82,12 @@ impl Feed {
                 return Err(refusal);
             }
         }
+        feed.handle_events(recipe)?;
         Ok(feed)
     }
 
     /// Takes in what has arrived, and keeps the heartbeats going. An error ends this connection.
     pub fn pump(&mut self, recipe: &Recipe) -> Result<()> {
-        self.handle_events(recipe)?;
         self.socket.read()?;
         self.handle_events(recipe)?;
         self.socket.connection.keep_alive(Instant::now())?;
@@ -82,11 +95,46 @@ impl Feed {
         Ok(())
     }
 
-    /// Prefetch is fixed when a consumer starts. The new one starts first, or an auto-delete queue would go.
-    pub fn change_prefetch(&mut self, recipe: &Recipe, prefetch: u16) {
-        let old = self.consumer.take();
-        self.new_consumer(recipe, prefetch).iter().for_each(|method| self.send(method));
+    /// Prefetch is fixed when a consumer starts, so changing it takes a new one. The caller holds one
+    /// delivery of the current consumer, and the inbox the rest.
+    ///
+    /// A quorum queue takes back, reorders and counts as redelivered whatever is on its way to a
+    /// consumer that is cancelled. So this waits until the old one is full or the queue is empty.
+    pub fn change_prefetch(&mut self, recipe: &Recipe, from: u16, to: u16) -> Result<Change> {
+        let (deadline, is_widening) = (Instant::now() + CHANGE_TIMEOUT, to > from);
+        let is_full = |feed: &Self| feed.inbox.len() + 1 >= from.into();
+        let has_backlog = self.count_ready(recipe, deadline)?.is_some_and(|ready| ready > 0);
+        if is_widening && !(has_backlog && self.wait_until(recipe, deadline, is_full)?) {
+            return Ok(Change::NotNeeded);
+        }
+        while !is_full(self) && self.count_ready(recipe, deadline)?.is_some_and(|ready| ready > 0) {}
+        // The new one starts first, or an auto-delete queue would go.
+        let (old, held) = (self.consumer.take(), self.inbox.len());
+        self.new_consumer(recipe, to).iter().for_each(|method| self.send(method));
+        if is_widening && !self.wait_until(recipe, deadline, |feed| feed.inbox.len() > held)? {
+            self.cancel();
+            self.consumer = old;
+            return Ok(Change::NotServed);
+        }
         old.into_iter().for_each(|consumer| self.send(&Method::Cancel { consumer, nowait: false }));
+        Ok(Change::Made)
+    }
+
+    fn count_ready(&mut self, recipe: &Recipe, deadline: Instant) -> Result<Option<u32>> {
+        self.ready = None;
+        self.send(&topology::inspect_queue(&recipe.queue)?);
+        self.wait_until(recipe, deadline, |feed| feed.ready.is_some())?;
+        Ok(self.ready)
+    }
+
+    /// Returns whether it came true in time.
+    fn wait_until(&mut self, recipe: &Recipe, deadline: Instant, condition: impl Fn(&Self) -> bool) -> Result<bool> {
+        while !condition(self) && Instant::now() < deadline {
+            let is_written = self.socket.write();
+            self.socket.stream.wait(!is_written, time_left(deadline));
+            self.pump(recipe)?;
+        }
+        Ok(condition(self))
     }
 
     pub fn cancel(&mut self) {
@@ -104,6 +152,7 @@ impl Feed {
         let mut events = Vec::new();
         let answer = self.socket.call(&mut self.binder, binding, deadline, |event| events.push(event))?;
         events.into_iter().try_for_each(|event| self.handle(recipe, event))?;
+        self.handle_events(recipe)?;
         Ok(answer.map(drop))
     }
 
@@ -128,6 +177,7 @@ impl Feed {
             Method::ChannelClose { code, reason, .. } => {
                 return Err(Error::from_broker(Kind::Unreachable, *code, reason));
             }
+            Method::QueueDeclareOk { messages, .. } => self.ready = Some(*messages),
             _ => self.inbox.extend(Delivery::from_event(event, self.epoch)),
         }
         Ok(())

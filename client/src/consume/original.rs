@@ -2,8 +2,8 @@
 //! The headers are a stored format.
 
 use super::{Delivery, Reason};
-use crate::Result;
 use crate::message::{Message, Properties, Table, Text, Value};
+use crate::{Kind, Result};
 
 const PREFIX: &[u8] = b"x-vorpal-";
 const ATTEMPTS: &str = "x-vorpal-attempts";
@@ -93,6 +93,12 @@ impl<'a> Original<'a> {
             properties.headers.as_mut().and_then(|headers| headers.remove(name));
         }
         properties
+    }
+
+    /// For a message whose headers leave no room in the frame for ours.
+    pub fn bare_copy_to(&self, queue: &[u8]) -> Result<Message> {
+        let mut properties = Properties { expiration: None, ..self.properties_to_pass_on() };
+        Message::new(b"", queue, true, &mut properties, self.body).map_err(|error| error.with_kind(Kind::Refused))
     }
 
     /// A copy for `queue`. With no `reason` it starts afresh.

@@ -3,11 +3,17 @@
 
 use std::time::Duration;
 
+use super::feed::Change;
+
 const WORK_HELD: Duration = Duration::from_secs(1);
 const BYTES_HELD: f64 = (32 << 20) as f64;
 const WIDEST: u16 = 512;
 /// The weight of the newest message in the averages.
 const SMOOTHING: f64 = 0.125;
+
+/// After how many messages to try again to widen. The first answer costs a round trip, the second a wait.
+const AFTER_NOT_NEEDED: u16 = 16;
+const AFTER_NOT_SERVED: u16 = 10_000;
 
 pub struct Handled {
     pub took: Duration,
@@ -21,13 +27,14 @@ pub struct Pacer {
     /// How many more messages the worker will take.
     left: u64,
     prefetch: u16,
-    handled_at_this_width: u32,
+    /// How many more messages to handle first.
+    until_widening: u16,
     average: Option<(f64, f64)>,
 }
 
 impl Pacer {
     pub fn new(fixed: Option<u16>, limit: Option<u64>) -> Self {
-        Self { fixed, left: limit.unwrap_or(u64::MAX), prefetch: 1, handled_at_this_width: 0, average: None }
+        Self { fixed, left: limit.unwrap_or(u64::MAX), prefetch: 1, until_widening: 1, average: None }
     }
 
     /// The prefetch for a new connection.
@@ -51,15 +58,26 @@ impl Pacer {
     ///
     /// What came before a change is still held after it. Staying within half of what is left, and
     /// changing to a quarter at most, keeps the sum within the limit.
-    pub fn adjust(&mut self, handled: &Handled) -> Option<u16> {
-        self.handled_at_this_width = self.handled_at_this_width.saturating_add(1);
-        let wanted = self.fixed.unwrap_or_else(|| self.fitting(handled));
-        let target = wanted.min(self.share_of_left(4));
-        if self.prefetch > self.share_of_left(2) || wanted <= self.prefetch / 2 {
-            return Some(self.set(target));
+    pub fn wanted(&mut self, handled: &Handled) -> Option<u16> {
+        self.until_widening = self.until_widening.saturating_sub(1);
+        let fitting = self.fixed.unwrap_or_else(|| self.fitting(handled));
+        let target = fitting.min(self.share_of_left(4));
+        if self.prefetch > self.share_of_left(2) || fitting <= self.prefetch / 2 {
+            return Some(target);
         }
-        let has_earned_more = !handled.redelivered && self.handled_at_this_width >= self.prefetch.into();
-        (has_earned_more && target / 2 >= self.prefetch).then(|| self.set(self.prefetch * 2))
+        (self.until_widening == 0 && !handled.redelivered && target / 2 >= self.prefetch).then(|| self.prefetch * 2)
+    }
+
+    pub fn record(&mut self, change: Change, prefetch: u16) {
+        match change {
+            Change::Made => _ = self.set(prefetch),
+            Change::NotNeeded => self.until_widening = self.prefetch.max(AFTER_NOT_NEEDED),
+            Change::NotServed => self.until_widening = AFTER_NOT_SERVED,
+        }
+    }
+
+    pub fn prefetch(&self) -> u16 {
+        self.prefetch
     }
 
     fn fitting(&mut self, handled: &Handled) -> u16 {
@@ -75,7 +93,7 @@ impl Pacer {
     }
 
     fn set(&mut self, prefetch: u16) -> u16 {
-        (self.prefetch, self.handled_at_this_width) = (prefetch, 0);
+        (self.prefetch, self.until_widening) = (prefetch, prefetch);
         prefetch
     }
 }
@@ -90,10 +108,14 @@ mod tests {
         Handled { took: Duration::from_millis(milliseconds), bytes: 100, redelivered }
     }
 
+    fn adjust(pacer: &mut Pacer, message: &Handled) -> Option<u16> {
+        pacer.wanted(message).inspect(|prefetch| pacer.record(Change::Made, *prefetch))
+    }
+
     fn width_after_many(message: &Handled) -> u16 {
         let mut pacer = Pacer::new(None, None);
         assert_eq!(pacer.start(), 1);
-        (0..5000).for_each(|_| _ = pacer.adjust(message));
+        (0..5000).for_each(|_| _ = adjust(&mut pacer, message));
         pacer.prefetch
     }
 
@@ -121,7 +143,7 @@ mod tests {
                 let is_current = held.pop_front() == Some(consumer);
                 pacer.count_delivery();
                 if is_current && !pacer.is_finished() {
-                    let change = pacer.adjust(&handled(0, false));
+                    let change = adjust(&mut pacer, &handled(0, false));
                     consumer += u32::from(change.is_some());
                     held.extend(vec![consumer; change.unwrap_or(1).into()]);
                 }

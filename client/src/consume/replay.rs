@@ -30,7 +30,10 @@ pub fn replay(config: &Config, queue: &[u8], limit: Option<u64>) -> Result<u64> 
                 limit = limit.min(u64::from(*messages) + 1);
             }
             let Some(delivery) = Delivery::from_event(event, 0) else { break };
-            copier.publish(Original::of(&delivery).copy_to(queue, None, false)?).map_err(|failure| failure.error)?;
+            let copy = Original::of(&delivery).copy_to(queue, None, false);
+            copier
+                .publish(copy.or_else(|_| Original::of(&delivery).bare_copy_to(queue))?)
+                .map_err(|failure| failure.error)?;
             caller.send(&mut socket.connection, &Method::Ack { tag: delivery.tag, multiple: false });
             moved += 1;
         }

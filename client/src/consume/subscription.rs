@@ -116,29 +116,11 @@ impl Subscription {
 
     /// Does nothing for a delivery from an earlier connection, which the broker has taken back.
     pub fn settle(&self, delivery: &Delivery, settlement: Settlement) {
-        let Some(mut state) = self.state() else { return };
-        let State { recipe, pacer, feed, handed_out_at, .. } = &mut *state;
-        let Some(feed) = feed.as_mut().filter(|feed| feed.epoch == delivery.epoch) else { return };
-        // Before the ack, which would let the old consumer take another message.
-        if pacer.is_finished() {
-            feed.cancel();
-        } else if feed.consumer.as_ref() == Some(&delivery.consumer) {
-            let handled = Handled {
-                took: handed_out_at.elapsed(),
-                bytes: delivery.content.body.len(),
-                redelivered: delivery.redelivered,
-            };
-            // On a stream a new consumer would start somewhere else.
-            if let Some(prefetch) = pacer.adjust(&handled).filter(|_| stream_offset(delivery).is_none()) {
-                feed.change_prefetch(recipe, prefetch);
-            }
+        if let Some(mut state) = self.state()
+            && let Err(error) = state.settle(delivery, settlement)
+        {
+            state.lose(error);
         }
-        let tag = delivery.tag;
-        feed.send(&match settlement {
-            Settlement::Acked => Method::Ack { tag, multiple: false },
-            _ => Method::Reject { tag, requeue: settlement == Settlement::Requeued },
-        });
-        feed.socket.write();
     }
 
     /// Takes no further messages from the next settlement on.
@@ -219,6 +201,29 @@ impl State {
             self.recipe.arguments.set(STREAM_OFFSET, Value::Int(offset.saturating_add(1)));
         }
         Some(delivery)
+    }
+
+    fn settle(&mut self, delivery: &Delivery, settlement: Settlement) -> Result<()> {
+        let Some(feed) = self.feed.as_mut().filter(|feed| feed.epoch == delivery.epoch) else { return Ok(()) };
+        // Before the ack, which would let the old consumer take another message.
+        if self.pacer.is_finished() {
+            feed.cancel();
+        } else if feed.consumer.as_ref() == Some(&delivery.consumer) {
+            let (took, bytes) = (self.handed_out_at.elapsed(), delivery.content.body.len());
+            let wanted = self.pacer.wanted(&Handled { took, bytes, redelivered: delivery.redelivered });
+            // On a stream a new consumer would start somewhere else.
+            if let Some(prefetch) = wanted.filter(|_| stream_offset(delivery).is_none()) {
+                let change = feed.change_prefetch(&self.recipe, self.pacer.prefetch(), prefetch)?;
+                self.pacer.record(change, prefetch);
+            }
+        }
+        let tag = delivery.tag;
+        feed.send(&match settlement {
+            Settlement::Acked => Method::Ack { tag, multiple: false },
+            _ => Method::Reject { tag, requeue: settlement == Settlement::Requeued },
+        });
+        feed.socket.write();
+        Ok(())
     }
 
     fn pump(&mut self) {

@@ -1,6 +1,6 @@
 //! What the gateway serves beyond the plugin's protocol.
 //!
-//! Its two procedures take their input as bytes that follow the JSON request and one line feed.
+//! Input is given as bytes that follow the JSON request and one line feed.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,8 @@ use crate::{Error, Kind};
 pub const CONTENT_TYPE: &str = "application/x-vorpal-bunny";
 /// Takes message records, and answers with a [`Report`].
 pub const PUBLISH: &str = "publish";
+/// Goes on waiting for the session's batch, after a [`Report`] that was pending.
+pub const AWAIT: &str = "await";
 /// Takes one encoded AMQP method, and answers as `call` does.
 pub const INVOKE: &str = "invoke";
 pub const MAX_BATCH: usize = 2500;
@@ -24,6 +26,9 @@ pub struct Announcement {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
     pub count: usize,
+    /// The time is up and the broker is still confirming, so this says nothing yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
     /// By rising index.
     pub failures: Vec<Failure>,
 }
@@ -31,7 +36,8 @@ pub struct Report {
 impl Report {
     /// Whether it can be the answer to a batch of `count`.
     pub fn is_about(&self, count: usize) -> bool {
-        self.count == count
+        !self.pending
+            && self.count == count
             && self.failures.is_sorted_by(|earlier, later| earlier.index < later.index)
             && self.failures.last().is_none_or(|last| last.index < count)
     }

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use service::Service;
+pub use service::{Answer, Service};
 
 /// The service that opens sessions, and the last segment of its path.
 pub const FACTORY: &str = "rabbitmq";

@@ -88,7 +88,7 @@ impl Connector for Dialer {
 
     fn connect(&self, _: &ConnectionDetails, _: Option<()>) -> std::result::Result<Option<Connection>, ureq::Error> {
         let connected = self.connected.lock().take();
-        let stream = self.line.run(|deadline| connected.map_or_else(|| self.line.endpoint.connect(deadline), Ok))?;
+        let stream = self.line.run(|deadline| connected.map_or_else(|| self.line.endpoint.reconnect(deadline), Ok))?;
         let buffers = LazyBuffers::new(INPUT_BUFFER, OUTPUT_BUFFER);
         Ok(Some(Connection { line: self.line.clone(), stream, buffers, held: Vec::new(), has_just_read: false }))
     }
@@ -145,7 +145,7 @@ impl Transport for Connection {
             self.stream.await_answer(false, deadline)?;
             let length = self.stream.read(self.buffers.input_append_buf())?;
             self.buffers.input_appended(length);
-            if self.buffers.input().starts_with(b"AMQP\0") {
+            if self.buffers.input().starts_with(b"AMQP") {
                 let host = &self.line.endpoint.host;
                 let scheme = if self.line.endpoint.is_secure() { "amqps" } else { "amqp" };
                 return Err(Error::unreachable(format!(

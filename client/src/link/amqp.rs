@@ -71,7 +71,7 @@ impl Link for AmqpLink {
     fn advance(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
         self.run(outbox, deadline).map_err(|error| {
             if error.kind == Kind::Refused {
-                self.lane.closed(error.clone(), outbox, &mut self.proven);
+                self.lane.closed(Some(error.clone()), outbox, &mut self.proven);
             }
             self.lane.recall(outbox, |_| true);
             match (error.kind, self.socket.connection.blocked()) {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::{Link, Ticket};
 use crate::amqp::Method;
 use crate::jsonrpc::additions::{self, Announcement, MAX_BATCH, Report};
-use crate::jsonrpc::{Called, Fault, Service, fields};
+use crate::jsonrpc::{Answer, Called, Fault, Service, fields};
 use crate::outbox::{History, Outbox, Parcel};
 use crate::{Error, Kind, Result};
 
@@ -17,11 +17,22 @@ const ENVELOPE: usize = 128;
 pub struct GatewayLink {
     service: Service,
     max_bytes: usize,
+    /// The batch that the gateway is still working on, and how often it has said so.
+    pending: Option<(Vec<Parcel<Ticket>>, usize)>,
 }
 
 impl GatewayLink {
     pub fn new(service: Service, announcement: &Announcement) -> Self {
-        Self { service, max_bytes: announcement.max_request_bytes.saturating_sub(ENVELOPE) }
+        Self { service, max_bytes: announcement.max_request_bytes.saturating_sub(ENVELOPE), pending: None }
+    }
+
+    fn send(&mut self, batch: &[Parcel<Ticket>], deadline: Instant) -> Answer<Report> {
+        if batch[0].message.record().len() > self.max_bytes {
+            let limit = self.max_bytes + ENVELOPE;
+            let complaint = format!("the message is too large for the gateway's --max-request-bytes of {limit}");
+            return Ok(Err(Error::invalid(complaint).into()));
+        }
+        self.service.call_with_bytes(additions::PUBLISH, batch.iter().map(|parcel| parcel.message.record()), deadline)
     }
 
     fn take_batch(&self, outbox: &mut Outbox<Ticket>) -> Vec<Parcel<Ticket>> {
@@ -37,21 +48,19 @@ impl GatewayLink {
 
 impl Link for GatewayLink {
     fn advance(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
-        let Some(deadline) = deadline.filter(|_| outbox.settled.is_empty() && !outbox.waiting.is_empty()) else {
-            return Ok(());
-        };
-        let batch = self.take_batch(outbox);
-        let records = batch.iter().map(|parcel| parcel.message.record());
-        let answer = if batch[0].message.record().len() > self.max_bytes {
-            let limit = self.max_bytes + ENVELOPE;
-            Ok(Err(Error::invalid(format!(
-                "the message is too large for the gateway's --max-request-bytes of {limit}"
-            ))
-            .into()))
-        } else {
-            self.service.call_with_bytes::<Report>(additions::PUBLISH, records, deadline)
+        let has_work = outbox.settled.is_empty() && (self.pending.is_some() || !outbox.waiting.is_empty());
+        let Some(deadline) = deadline.filter(|_| has_work) else { return Ok(()) };
+        let (batch, rounds) = self.pending.take().unwrap_or_else(|| (self.take_batch(outbox), 0));
+        let answer = match rounds {
+            0 => self.send(&batch, deadline),
+            _ => self.service.call(additions::AWAIT, [(); 0], deadline),
         };
         let (error, history) = match answer {
+            // Each round means at least one confirm.
+            Ok(Ok(report)) if report.pending && rounds <= batch.len() => {
+                self.pending = Some((batch, rounds + 1));
+                return Ok(());
+            }
             Ok(Ok(report)) if report.is_about(batch.len()) => return apply(report, batch, outbox),
             Ok(Ok(_)) => (unexpected(), History::Unanswered),
             Ok(Err(fault)) if fault.is_session_gone() || fault.cause().is_some() => (explain(&fault), History::Unsent),
@@ -59,8 +68,8 @@ impl Link for GatewayLink {
             Err(error) if self.service.was_sent() => (error, History::Unanswered),
             Err(error) => (error, History::Unsent),
         };
-        if error.kind.is_outage() {
-            outbox.put_back(batch.into_iter(), history);
+        if error.kind.is_outage() || rounds > 0 {
+            outbox.put_back(batch.into_iter(), if rounds > 0 { History::Unanswered } else { history });
             return Err(error);
         }
         batch.into_iter().for_each(|parcel| outbox.settle(parcel, Err(error.clone())));

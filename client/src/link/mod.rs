@@ -26,7 +26,7 @@ pub struct Ticket {
 }
 
 pub trait Link: Send {
-    /// Sends waiting messages, until at least one is settled. Without a deadline it does only what
+    /// Sends waiting messages, until the broker has answered for one. Without a deadline it does only what
     /// takes no waiting.
     ///
     /// An error is an outage, after which every unsettled message is back among the waiting.

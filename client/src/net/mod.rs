@@ -15,6 +15,8 @@ pub use stream::Stream;
 use crate::config::{Access, Host};
 use crate::{Error, Kind, Result};
 
+const LOCALHOST: &str = "localhost";
+
 /// One address of one host.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -27,6 +29,14 @@ impl Endpoint {
     pub fn connect(&self, deadline: Instant) -> Result<Stream> {
         let tls = self.tls.as_ref().map(|connector| connector.start(&self.host)).transpose()?;
         Stream::connect(self.address, tls, deadline)
+    }
+
+    /// Fails where the host's name has moved on, so that the caller starts afresh.
+    pub fn reconnect(&self, deadline: Instant) -> Result<Stream> {
+        if !resolve(&self.host, deadline)?.contains(&self.address) {
+            return Err(Error::unreachable(format!("{} has a new address", self.host.name)));
+        }
+        self.connect(deadline)
     }
 
     pub fn is_secure(&self) -> bool {
@@ -60,12 +70,19 @@ impl Rotation {
             let host = &access.hosts[self.0];
             let addresses =
                 resolve(host, deadline).map_err(|error| error.context(format_args!("cannot resolve {}", host.name)))?;
-            first_success(addresses.into_iter(), deadline, |address, deadline| {
+            first_success(addresses.into_iter(), deadline, |address, share| {
+                // Its two addresses are one machine, so the second is no way around a slow first.
+                let deadline = if host.name == LOCALHOST { deadline } else { share };
                 open(Endpoint { host: host.clone(), address, tls: tls.clone() }, deadline)
             })
             .map_err(|error| error.context(format_args!("cannot connect to {host}")))
         })
     }
+}
+
+/// Refuses certificate and key files that no connection could use.
+pub fn check_tls_files(access: &Access) -> Result<()> {
+    access.tls.iter().try_for_each(|tls| tls::Connector::load(tls).map(drop))
 }
 
 fn first_success<C, T>(
@@ -98,7 +115,7 @@ fn resolve(host: &Host, deadline: Instant) -> Result<Vec<SocketAddr>> {
     if let Ok(address) = host.name.parse::<IpAddr>() {
         return Ok(vec![(address, host.port).into()]);
     }
-    if host.name == "localhost" {
+    if host.name == LOCALHOST {
         return Ok(vec![(Ipv4Addr::LOCALHOST, host.port).into(), (Ipv6Addr::LOCALHOST, host.port).into()]);
     }
     // The system's resolver takes no deadline, so it runs on a thread that can be left behind.

@@ -99,8 +99,7 @@ impl Session {
     /// Settles every deferred message, for as long as the broker makes progress.
     pub fn settle(&mut self) {
         while !self.deferred.is_settled() {
-            let before = self.published + self.failed;
-            if let Err(error) = self.drive(self.deadline(), |session| session.published + session.failed > before) {
+            if let Err(error) = self.step(self.deadline()) {
                 self.outbox.give_up(&error, |_| true);
                 self.collect();
             }
@@ -139,15 +138,19 @@ impl Session {
 
     fn drive(&mut self, deadline: Instant, is_done: impl Fn(&Self) -> bool) -> Result<()> {
         while !is_done(self) {
-            let advanced = self.recovering(deadline, |link, outbox| link.advance(outbox, Some(deadline)));
-            if let Err(error @ Error { kind: Kind::TimedOut | Kind::Blocked, .. }) = &advanced {
-                // The broker may only be slow, and sending these again would double them.
-                self.outbox.give_up(error, |parcel| parcel.history == History::Unanswered);
-            }
-            self.collect();
-            advanced?;
+            self.step(deadline)?;
         }
         Ok(())
+    }
+
+    fn step(&mut self, deadline: Instant) -> Result<()> {
+        let advanced = self.recovering(deadline, |link, outbox| link.advance(outbox, Some(deadline)));
+        if let Err(error @ Error { kind: Kind::TimedOut | Kind::Blocked, .. }) = &advanced {
+            // The broker may only be slow, and sending these again would double them.
+            self.outbox.give_up(error, |parcel| parcel.history == History::Unanswered);
+        }
+        self.collect();
+        advanced
     }
 
     /// Runs `work` on a link, and again on a new one for as long as that can help.

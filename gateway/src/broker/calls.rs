@@ -5,13 +5,15 @@ use std::time::Instant;
 
 use tokio::sync::oneshot;
 use vorpal_bunny_client::amqp::{Caller, Connection, Event, Method};
-use vorpal_bunny_client::{Error, Kind, Result};
+use vorpal_bunny_client::{Error, Result};
 
 use super::relay::MEANINGFUL_WAIT;
 
 pub struct Call {
     pub method: Method,
     pub deadline: Instant,
+    /// It was in flight when the broker closed the connection over something.
+    pub is_suspect: bool,
     pub reply: oneshot::Sender<Result<Method>>,
 }
 
@@ -43,6 +45,7 @@ impl Calls {
     /// Whether messages have to wait, since the broker may answer this call by closing the connection.
     pub fn needs_quiet(&self) -> bool {
         self.current().is_some_and(|call| match &call.method {
+            _ if call.is_suspect => true,
             Method::ExchangeDeclare { kind, .. } => !matches!(&kind[..], b"direct" | b"fanout" | b"topic" | b"headers"),
             Method::QueueDeclare { durable, .. } => !durable,
             _ => false,
@@ -90,17 +93,18 @@ impl Calls {
         has_expired && sent.call.is_none() && now > sent.at + MEANINGFUL_WAIT
     }
 
-    /// Gets ready for a new connection. Returns whether a call of ours made the broker close the last.
-    pub fn restart(&mut self, error: &Error) -> bool {
+    pub fn is_in_flight(&self) -> bool {
+        self.sent.is_some()
+    }
+
+    /// Gets ready for a new connection. There is a `cause` where nothing else was in flight on the last.
+    pub fn restart(&mut self, is_provoked: bool, cause: Option<&Error>) {
         self.caller = Caller::new(self.caller.channel());
-        let Some(Sent { call: Some(call), .. }) = self.sent.take() else { return false };
-        let is_refused = error.kind == Kind::Refused;
-        if is_refused {
-            call.reply.send(Err(error.clone())).ok();
-        } else {
-            self.waiting.push_front(call);
+        let Some(Sent { call: Some(call), .. }) = self.sent.take() else { return };
+        match cause.filter(|_| is_provoked) {
+            Some(cause) => _ = call.reply.send(Err(cause.clone())),
+            None => self.waiting.push_front(Call { is_suspect: is_provoked, ..call }),
         }
-        is_refused
     }
 
     fn current(&self) -> Option<&Call> {

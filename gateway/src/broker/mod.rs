@@ -23,6 +23,8 @@ use crate::metrics::{Metrics, Share};
 /// How long the broker's acceptance of a password counts for new sessions.
 const LOGIN_VALIDITY: Duration = Duration::from_secs(60);
 
+const ALWAYS_ANSWERED: &str = "the task answers every job while its handle lives";
+
 enum Job {
     /// Answered once there is a connection, or an attempt has failed.
     Connect(oneshot::Sender<Result<()>>),
@@ -73,17 +75,15 @@ impl Broker {
         tokio::time::timeout_at(deadline.into(), verify).await.unwrap_or_else(timed_out)
     }
 
-    /// Returns once each message is confirmed or among the failures.
-    pub async fn publish(&self, messages: Vec<Message>, held: Share, deadline: Instant) -> Vec<Failure> {
-        let count = messages.len();
-        let failures = self.submit(|reply| Job::Publish { messages, held, deadline, reply }).await;
-        self.shared.metrics.confirmed.inc_by((count - failures.len()) as u64);
-        self.shared.metrics.failed.inc_by(failures.len() as u64);
-        failures
+    /// The deadline moves on each time that one of the messages is settled.
+    pub fn publish(&self, messages: Vec<Message>, held: Share, deadline: Instant) -> Publishing {
+        let (count, (reply, answer)) = (messages.len(), oneshot::channel());
+        self.jobs.send(Job::Publish { messages, held, deadline, reply }).ok();
+        Publishing { count, answer, metrics: self.shared.metrics.clone() }
     }
 
     pub async fn call(&self, method: Method, deadline: Instant) -> Result<Method> {
-        self.submit(|reply| Job::Call(calls::Call { method, deadline, reply })).await
+        self.submit(|reply| Job::Call(calls::Call { method, deadline, is_suspect: false, reply })).await
     }
 
     pub fn trouble(&self) -> Option<Error> {
@@ -98,6 +98,23 @@ impl Broker {
     async fn submit<T>(&self, job: impl FnOnce(oneshot::Sender<T>) -> Job) -> T {
         let (reply, answer) = oneshot::channel();
         self.jobs.send(job(reply)).ok();
-        answer.await.expect("the task answers every job while its handle lives")
+        answer.await.expect(ALWAYS_ANSWERED)
+    }
+}
+
+/// A batch on its way.
+pub struct Publishing {
+    pub count: usize,
+    answer: oneshot::Receiver<Vec<Failure>>,
+    metrics: Rc<Metrics>,
+}
+
+impl Publishing {
+    /// Returns once each message is confirmed or among the failures.
+    pub async fn failures(&mut self) -> Vec<Failure> {
+        let failures = (&mut self.answer).await.expect(ALWAYS_ANSWERED);
+        self.metrics.confirmed.inc_by((self.count - failures.len()) as u64);
+        self.metrics.failed.inc_by(failures.len() as u64);
+        failures
     }
 }

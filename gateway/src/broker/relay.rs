@@ -25,6 +25,7 @@ struct Ticket {
 struct Batch {
     unsettled: usize,
     failures: Vec<Failure>,
+    /// When it came, or last had a message settled.
     started: Instant,
     deadline: Instant,
     reply: oneshot::Sender<Vec<Failure>>,
@@ -42,6 +43,8 @@ pub struct Relay {
     proven: Proven,
     batches: BTreeMap<u64, Batch>,
     last_batch: u64,
+    /// While batches up to this one remain, all share one lane, so that a second close shows its cause.
+    last_restarted_batch: u64,
     calls: Calls,
     awaiting_connection: Vec<oneshot::Sender<Result<()>>>,
 }
@@ -53,6 +56,7 @@ impl Default for Relay {
             proven: Proven::default(),
             batches: BTreeMap::new(),
             last_batch: 0,
+            last_restarted_batch: 0,
             calls: Calls::new(3),
             awaiting_connection: Vec::new(),
         }
@@ -84,7 +88,9 @@ impl Relay {
                     _held: held,
                 };
                 self.batches.insert(self.last_batch, batch);
-                let is_proven = messages.iter().all(|message| self.proven.covers(message));
+                let is_recovered =
+                    self.batches.first_key_value().is_some_and(|(first, _)| *first > self.last_restarted_batch);
+                let is_proven = is_recovered && messages.iter().all(|message| self.proven.covers(message));
                 let outbox = &mut self.tracks[usize::from(!is_proven)].outbox;
                 for (index, message) in messages.into_iter().enumerate() {
                     outbox.push(message, Ticket { batch: self.last_batch, index });
@@ -160,20 +166,26 @@ impl Relay {
 
     /// Gets ready to send on a new connection what was in flight on the one that ended with `error`.
     pub fn restart(&mut self, error: &Error) {
-        let is_explained = self.calls.restart(error);
-        let busy_lanes = self.tracks.iter().filter(|track| !track.lane.is_idle()).count();
+        let busy =
+            self.tracks.iter().filter(|track| !track.lane.is_idle()).count() + usize::from(self.calls.is_in_flight());
+        let (is_provoked, cause) = (error.kind == Kind::Refused, (busy == 1).then_some(error));
+        self.calls.restart(is_provoked, cause);
         for Track { lane, outbox } in &mut self.tracks {
-            if error.kind == Kind::Refused && !is_explained && busy_lanes == 1 {
-                lane.closed(error.clone(), outbox, &mut self.proven);
+            if is_provoked {
+                lane.closed(cause.cloned(), outbox, &mut self.proven);
             }
             lane.recall(outbox, |_| true);
             *lane = Lane::new(lane.channel());
         }
+        let [first, second] = &mut self.tracks;
+        second.outbox.put_back(first.outbox.waiting.drain(..), History::Unsent);
+        self.last_restarted_batch = self.last_batch;
         self.proven = Proven::default();
         self.collect();
     }
 
     fn collect(&mut self) {
+        let now = Instant::now();
         for (parcel, outcome) in self.tracks.iter_mut().flat_map(|track| track.outbox.settled.drain(..)) {
             let std::collections::btree_map::Entry::Occupied(mut entry) = self.batches.entry(parcel.ticket.batch)
             else {
@@ -187,6 +199,7 @@ impl Relay {
                 error: if error.kind.is_outage() { error } else { parcel.history.verdict(error) },
             }));
             batch.unsettled -= 1;
+            (batch.started, batch.deadline) = (now, now + batch.deadline.saturating_duration_since(batch.started));
             if batch.unsettled == 0 {
                 let Batch { mut failures, reply, .. } = entry.remove();
                 failures.sort_by_key(|failure| failure.index);

@@ -9,7 +9,7 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{spawn_blocking, spawn_local};
-use tokio::time::{Interval, MissedTickBehavior, interval, timeout};
+use tokio::time::{Interval, MissedTickBehavior, interval, sleep_until, timeout};
 use vorpal_bunny_client::amqp::Socket;
 use vorpal_bunny_client::net::{Rotation, Stream};
 use vorpal_bunny_client::session::CLOSE_TIMEOUT;
@@ -21,6 +21,8 @@ use crate::metrics::Share;
 
 /// How often deadlines are looked at while there is work.
 const TICK: Duration = Duration::from_millis(10);
+/// So that connections that are lost at once are not made as fast as the broker can take them.
+const REDIAL_INTERVAL: Duration = Duration::from_millis(25);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const SHORTEST_DIAL: Duration = Duration::from_secs(1);
 const LONGEST_DIAL: Duration = Duration::from_secs(5);
@@ -41,6 +43,7 @@ pub(super) async fn run(shared: Rc<Shared>, mut jobs: Jobs) {
     while let Some(mut socket) = connect(&shared, &mut relay, &mut rotation, &mut jobs).await {
         tracing::info!(user, vhost, "broker connected");
         shared.metrics.broker_connects.inc();
+        let earliest_redial = Instant::now() + REDIAL_INTERVAL;
         let served = serve(&shared, &mut socket, &mut relay, Some(&mut jobs)).await;
         shared.trouble.take();
         match served {
@@ -55,6 +58,7 @@ pub(super) async fn run(shared: Rc<Shared>, mut jobs: Jobs) {
             Err(error) => {
                 tracing::warn!(user, vhost, %error, "broker connection lost");
                 relay.restart(&error);
+                sleep_until(earliest_redial.into()).await;
             }
         }
     }

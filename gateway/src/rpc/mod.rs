@@ -17,6 +17,7 @@ use vorpal_bunny_client::message::Message;
 use vorpal_bunny_client::{Error, Kind};
 
 use crate::Gateway;
+use crate::broker::Publishing;
 use crate::metrics::Share;
 use crate::sessions::Session;
 
@@ -60,6 +61,10 @@ pub async fn respond(context: Context<'_>, body: Bytes, held: Share) -> Result<S
             None => Err(Fault::session_gone(token)),
             Some(session) => match procedure {
                 additions::PUBLISH => publish(&session, attached, held, context.deadline()).await,
+                additions::AWAIT => match session.pending.take() {
+                    Some(batch) => report(&session, batch, context.deadline()).await,
+                    None => Err(Error::unreachable("this session has no batch to wait for").into()),
+                },
                 additions::INVOKE => invoke(&session, &attached, context.deadline()).await,
                 "cast" | "call" => {
                     plain(&session, request.params, procedure == "call", held, context.in_plain_units().deadline())
@@ -86,8 +91,18 @@ pub fn encode_reply(gateway: &Gateway, id: Option<&RawValue>, outcome: Outcome) 
 }
 
 async fn publish(session: &Session, records: Bytes, held: Share, deadline: Instant) -> Outcome {
-    let messages = incoming::messages(records)?;
-    result(Report { count: messages.len(), failures: session.broker.publish(messages, held, deadline).await })
+    report(session, session.broker.publish(incoming::messages(records)?, held, deadline), deadline).await
+}
+
+/// A batch that is making progress may outlast the request, and is then kept for the next.
+async fn report(session: &Session, mut batch: Publishing, deadline: Instant) -> Outcome {
+    let failures = match batch.count {
+        ..=1 => Some(batch.failures().await),
+        _ => tokio::time::timeout_at(deadline.into(), batch.failures()).await.ok(),
+    };
+    let report = Report { count: batch.count, pending: failures.is_none(), failures: failures.unwrap_or_default() };
+    session.pending.set(report.pending.then_some(batch));
+    result(report)
 }
 
 async fn invoke(session: &Session, encoded: &[u8], deadline: Instant) -> Outcome {
@@ -118,7 +133,7 @@ async fn plain(
 }
 
 async fn cast(session: &Session, message: Message, held: Share, deadline: Instant) -> Outcome {
-    match session.broker.publish(vec![message], held, deadline).await.pop() {
+    match session.broker.publish(vec![message], held, deadline).failures().await.pop() {
         None => nothing(),
         Some(failure) if failure.sent && failure.error.kind.is_outage() => Err(failure.error.unconfirmed().into()),
         Some(failure) => Err(failure.error.into()),
