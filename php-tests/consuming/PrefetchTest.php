@@ -19,6 +19,40 @@ final class PrefetchTest extends ConsumingTestCase
         self::assertGreaterThan(20, $held[1000]);
     }
 
+    /** @dataProvider queueTypes */
+    public function testChangingItKeepsTheOrderAndRedeliversNothing(array $type): void
+    {
+        $queue = $this->queueOf($bodies = self::numbers(1, 3000), $type);
+        $slowPatch = fn (Delivery $job) => $job->body > 1500 && $job->body < 1530 && usleep(30_000);
+
+        $this->consume($queue, $slowPatch, limit: 3000);
+
+        self::assertSame(implode(' ', $bodies), implode(' ', $this->handled('body')));
+        self::assertNotContains(true, $this->handled('redelivered'));
+    }
+
+    /** @dataProvider queueTypes */
+    public function testASingleActiveConsumerStaysActive(array $type): void
+    {
+        $queue = $this->queueOf($bodies = self::numbers(1, 200), $type + ['x-single-active-consumer' => true]);
+
+        $this->consume($queue, function (Delivery $job) use ($queue, &$standby): void {
+            $standby ??= $this->vb->subscribe($queue);
+            $job->body === '200' && $this->vb->stop();
+        });
+
+        self::assertSame($bodies, $this->handled('body'));
+        self::assertNull($standby->next(0.1));
+    }
+
+    public function testAnAutoDeleteQueueOutlastsTheChanges(): void
+    {
+        $this->vb->declareQueue($queue = $this->queueName(), auto_delete: true);
+        self::observer()->publish($queue, self::numbers(1, 200));
+
+        self::assertSame(200, $this->consume($queue, limit: 200));
+    }
+
     public function testAGivenPrefetchIsKept(): void
     {
         self::assertSame([1 => 7, 100 => 7], $this->heldAt([1, 100], $this->queueOf(self::numbers(1, 200)), 200, 7));
