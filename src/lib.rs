@@ -8,6 +8,7 @@ mod convert;
 mod deferred;
 mod info;
 mod lifecycle;
+mod memory;
 mod signals;
 mod worker;
 mod zend;

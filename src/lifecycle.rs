@@ -8,7 +8,7 @@ use ext_php_rs::ffi::{ext_php_rs_executor_globals, ext_php_rs_process_globals, e
 use parking_lot::Mutex;
 
 use crate::zend::engine;
-use crate::{SESSIONS, classes, deferred};
+use crate::{SESSIONS, classes, deferred, memory};
 
 const SUCCESS: c_int = 0;
 const FAILURE: c_int = -1;
@@ -65,7 +65,7 @@ pub extern "C" fn post_deactivate() -> c_int {
     let finished = catch_unwind(|| {
         classes::subscription::close_leftovers();
         if !is_hooked {
-            settle_deferred(c"");
+            finish_request(c"");
         }
     });
     finished.map_or(FAILURE, |()| SUCCESS)
@@ -76,7 +76,12 @@ extern "C" fn after_response() -> c_int {
     // SAFETY: it is called where PHP would have called it.
     let status = original.map_or(SUCCESS, |original| unsafe { original() });
     // With no `error_log`, PHP logs to the web server, over the connection that has just been closed.
-    catch_unwind(|| settle_deferred(c"syslog")).map_or(FAILURE, |()| status)
+    catch_unwind(|| finish_request(c"syslog")).map_or(FAILURE, |()| status)
+}
+
+fn finish_request(fallback_log: &CStr) {
+    settle_deferred(fallback_log);
+    memory::release();
 }
 
 fn settle_deferred(fallback_log: &CStr) {

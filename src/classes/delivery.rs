@@ -81,7 +81,7 @@ pub struct Receipt {
 impl Receipt {
     pub fn settle(&self, settlement: Settlement) {
         if let Some(source) = self.source.upgrade() {
-            source.subscription().settle(&self.delivery.borrow(), settlement);
+            source.subscription().settle(self.delivery.take(), settlement);
         }
         self.record(settlement);
     }
@@ -93,7 +93,7 @@ impl Receipt {
             self.settle(Settlement::Rejected);
             return Ok(None);
         };
-        let fate = consumer.fail(&self.delivery.borrow(), reason)?;
+        let fate = consumer.fail(&mut self.delivery.borrow_mut(), reason)?;
         self.record(if fate == Fate::Dead { Settlement::Rejected } else { Settlement::Requeued });
         Ok(Some(fate))
     }

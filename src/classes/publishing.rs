@@ -10,7 +10,7 @@ use super::bunny::Bunny;
 use super::exceptions;
 use crate::convert::properties;
 use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, handler, value};
-use crate::{SESSIONS, deferred};
+use crate::{SESSIONS, deferred, memory};
 
 pub static INTERFACE: Class = Class::new();
 
@@ -66,6 +66,7 @@ impl<'a> Draft<'a> {
 
     fn encode(self, session: &mut Session) -> Result<Message> {
         let mut properties = self.properties;
+        memory::count_message(self.body.len());
         session.defaults.fill(&mut properties);
         Message::new(self.exchange, self.routing_key, self.mandatory, &mut properties, self.body)
     }

@@ -1,6 +1,7 @@
 //! One connection's state: login, heartbeats, blocking, and putting messages together from frames.
 
 use std::io::IoSlice;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use super::Method;
@@ -15,6 +16,8 @@ use crate::{Error, Kind, Result};
 const FRAME_MIN: usize = 4096;
 /// The largest message that RabbitMQ can be configured to take.
 const MAX_INCOMING_BODY: u64 = 512 << 20;
+/// Freed, a buffer of this size goes back to the kernel, and the next one faults in page by page.
+const RECYCLED_BODIES: RangeInclusive<usize> = 128 << 10..=8 << 20;
 const MAX_CHANNELS: u16 = 8;
 /// A channel has crashed, which some messages make it do.
 pub const INTERNAL_ERROR: u16 = 541;
@@ -47,6 +50,7 @@ pub struct Connection {
     heartbeat: u16,
     blocked: Option<Error>,
     partials: Vec<Partial>,
+    spare_body: Vec<u8>,
     last_heard: Instant,
     last_beat: Instant,
 }
@@ -61,6 +65,7 @@ impl Connection {
             heartbeat,
             blocked: None,
             partials: Vec::new(),
+            spare_body: Vec::new(),
             last_heard: now,
             last_beat: now,
         }
@@ -136,6 +141,14 @@ impl Connection {
         Ok(())
     }
 
+    /// Takes a body that has been dealt with, to receive another in.
+    pub fn recycle(&mut self, mut body: Vec<u8>) {
+        if RECYCLED_BODIES.contains(&body.capacity()) {
+            body.clear();
+            self.spare_body = body;
+        }
+    }
+
     /// Gives back what large messages made the buffers take.
     pub fn shrink(&mut self) {
         self.input.shrink();
@@ -169,7 +182,10 @@ impl Connection {
                     }
                 }
                 (_, Some(index)) => {
-                    if self.partials[index].add(frame.kind, frame.payload).ok_or_else(malformed)? {
+                    if self.partials[index]
+                        .add(frame.kind, frame.payload, &mut self.spare_body)
+                        .ok_or_else(malformed)?
+                    {
                         return Ok(Some(self.partials.swap_remove(index).event));
                     }
                 }
@@ -223,13 +239,16 @@ impl Connection {
 
 impl Partial {
     /// Returns whether the message is now whole, or `None` for a frame that does not belong.
-    fn add(&mut self, kind: u8, payload: &[u8]) -> Option<bool> {
+    fn add(&mut self, kind: u8, payload: &[u8], spare_body: &mut Vec<u8>) -> Option<bool> {
         let content = &mut self.event.content;
         match (kind, self.size) {
             (frame::HEADER, None) => {
                 let mut reader = Reader(payload.get(4..)?);
                 let size = reader.u64().filter(|size| *size <= MAX_INCOMING_BODY)? as usize;
                 content.properties = reader.0.to_vec();
+                if RECYCLED_BODIES.contains(&size) {
+                    content.body = std::mem::take(spare_body);
+                }
                 content.body.try_reserve_exact(size).ok()?;
                 self.size = Some(size);
             }

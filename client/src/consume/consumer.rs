@@ -71,7 +71,7 @@ impl Consumer {
 
     /// Copies the message to a wait queue or the dead queue, and only then acks it.
     /// After an error it is still unsettled.
-    pub fn fail(&self, delivery: &Delivery, reason: &Reason) -> Result<Fate> {
+    pub fn fail(&self, delivery: &mut Delivery, reason: &Reason) -> Result<Fate> {
         if !self.subscription.holds(delivery) {
             return Ok(Fate::Returned);
         }
@@ -89,7 +89,7 @@ impl Consumer {
             outcome => outcome,
         }
         .map_err(|failure| failure.error)?;
-        self.subscription.settle(delivery, Settlement::Acked);
+        self.subscription.settle(std::mem::take(delivery), Settlement::Acked);
         Ok(fate)
     }
 

@@ -115,7 +115,7 @@ impl Subscription {
     }
 
     /// Does nothing for a delivery from an earlier connection, which the broker has taken back.
-    pub fn settle(&self, delivery: &Delivery, settlement: Settlement) {
+    pub fn settle(&self, delivery: Delivery, settlement: Settlement) {
         if let Some(mut state) = self.state()
             && let Err(error) = state.settle(delivery, settlement)
         {
@@ -203,7 +203,7 @@ impl State {
         Some(delivery)
     }
 
-    fn settle(&mut self, delivery: &Delivery, settlement: Settlement) -> Result<()> {
+    fn settle(&mut self, delivery: Delivery, settlement: Settlement) -> Result<()> {
         let Some(feed) = self.feed.as_mut().filter(|feed| feed.epoch == delivery.epoch) else { return Ok(()) };
         // Before the ack, which would let the old consumer take another message.
         if self.pacer.is_finished() {
@@ -212,7 +212,7 @@ impl State {
             let (took, bytes) = (self.handed_out_at.elapsed(), delivery.content.body.len());
             let wanted = self.pacer.wanted(&Handled { took, bytes, redelivered: delivery.redelivered });
             // On a stream a new consumer would start somewhere else.
-            if let Some(prefetch) = wanted.filter(|_| stream_offset(delivery).is_none()) {
+            if let Some(prefetch) = wanted.filter(|_| stream_offset(&delivery).is_none()) {
                 let change = feed.change_prefetch(&self.recipe, self.pacer.prefetch(), prefetch)?;
                 self.pacer.record(change, prefetch);
             }
@@ -223,6 +223,7 @@ impl State {
             _ => Method::Reject { tag, requeue: settlement == Settlement::Requeued },
         });
         feed.socket.write();
+        feed.socket.connection.recycle(delivery.content.body);
         Ok(())
     }
 

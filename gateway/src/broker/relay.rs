@@ -16,6 +16,12 @@ use crate::metrics::Share;
 /// A shorter wait is the caller's impatience, and says nothing about the connection.
 pub const MEANINGFUL_WAIT: Duration = Duration::from_millis(250);
 
+/// While a confirm is due, a few small messages wait this long at most for others to join them.
+/// The broker spends a third as much on a message that comes in a group.
+const GATHER_TIME: Duration = Duration::from_millis(1);
+const GATHER_MESSAGES: usize = 32;
+const GATHER_BODY: usize = 16 << 10;
+
 struct Ticket {
     batch: u64,
     index: usize,
@@ -35,6 +41,24 @@ struct Batch {
 struct Track {
     lane: Lane<Ticket>,
     outbox: Outbox<Ticket>,
+    last_sent: Instant,
+}
+
+impl Track {
+    fn gathers_until(&self, now: Instant) -> Option<Instant> {
+        let waiting = &self.outbox.waiting;
+        let is_few = (1..GATHER_MESSAGES).contains(&waiting.len())
+            && waiting.iter().all(|parcel| parcel.message.body().len() < GATHER_BODY);
+        Some(self.last_sent + GATHER_TIME).filter(|until| *until > now && !self.lane.is_idle() && is_few)
+    }
+
+    fn send(&mut self, connection: &mut Connection, proven: &Proven, now: Instant) -> bool {
+        let has_sent = self.gathers_until(now).is_none() && self.lane.send(connection, &mut self.outbox, proven);
+        if has_sent {
+            self.last_sent = now;
+        }
+        has_sent
+    }
 }
 
 pub struct Relay {
@@ -52,7 +76,11 @@ pub struct Relay {
 impl Default for Relay {
     fn default() -> Self {
         Self {
-            tracks: [1, 2].map(|channel| Track { lane: Lane::new(channel), outbox: Outbox::default() }),
+            tracks: [1, 2].map(|channel| Track {
+                lane: Lane::new(channel),
+                outbox: Outbox::default(),
+                last_sent: Instant::now(),
+            }),
             proven: Proven::default(),
             batches: BTreeMap::new(),
             last_batch: 0,
@@ -100,7 +128,7 @@ impl Relay {
     }
 
     /// Hands the connection what may go now. Returns whether there was anything.
-    pub fn send(&mut self, connection: &mut Connection) -> bool {
+    pub fn send(&mut self, connection: &mut Connection, now: Instant) -> bool {
         let is_quiet = self.tracks.iter().all(|track| track.lane.is_idle());
         if let Some(method) = self.calls.send(connection, is_quiet) {
             if matches!(method, Method::ExchangeDelete { .. }) {
@@ -112,10 +140,12 @@ impl Relay {
             return false;
         }
         // The unproven go first, or a busy connection would never have room for them.
-        self.tracks
-            .iter_mut()
-            .rev()
-            .fold(false, |has_sent, track| track.lane.send(connection, &mut track.outbox, &self.proven) | has_sent)
+        self.tracks.iter_mut().rev().fold(false, |has_sent, track| track.send(connection, &self.proven, now) | has_sent)
+    }
+
+    /// When to call [`Relay::send`] again, if nothing happens before.
+    pub fn gathers_until(&self, now: Instant) -> Option<Instant> {
+        self.tracks.iter().filter_map(|track| track.gathers_until(now)).min()
     }
 
     pub fn handle(&mut self, event: Event) {
@@ -155,7 +185,7 @@ impl Relay {
                 && now > batch.started + MEANINGFUL_WAIT;
         }
         if !expired.is_empty() {
-            for Track { lane, outbox } in &mut self.tracks {
+            for Track { lane, outbox, .. } in &mut self.tracks {
                 lane.recall(outbox, |ticket| expired.contains(&ticket.batch));
                 outbox.give_up(&error(), |parcel| expired.contains(&parcel.ticket.batch));
             }
@@ -170,7 +200,7 @@ impl Relay {
             self.tracks.iter().filter(|track| !track.lane.is_idle()).count() + usize::from(self.calls.is_in_flight());
         let (is_provoked, cause) = (error.kind == Kind::Refused, (busy == 1).then_some(error));
         self.calls.restart(is_provoked, cause);
-        for Track { lane, outbox } in &mut self.tracks {
+        for Track { lane, outbox, .. } in &mut self.tracks {
             if is_provoked {
                 lane.closed(cause.cloned(), outbox, &mut self.proven);
             }

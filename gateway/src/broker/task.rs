@@ -127,7 +127,8 @@ async fn serve(shared: &Shared, socket: &mut Socket, relay: &mut Relay, mut jobs
         shared.trouble.take();
     }
     loop {
-        while socket.write() && relay.send(&mut socket.connection) {}
+        let now = Instant::now();
+        while socket.write() && relay.send(&mut socket.connection, now) {}
         relay.answer(socket.connection.blocked());
         note_blocking(shared, socket.connection.blocked(), &mut blocked);
         if jobs.is_none() && !relay.is_busy() {
@@ -147,6 +148,7 @@ async fn serve(shared: &Shared, socket: &mut Socket, relay: &mut Relay, mut jobs
                     clear_readiness(&watcher, Interest::WRITABLE);
                 }
             }
+            () = wake_at(relay.gathers_until(now)) => {}
             is_open = accept_jobs(&mut jobs, relay) => {
                 jobs.take_if(|_| !is_open);
             }
@@ -160,6 +162,13 @@ async fn serve(shared: &Shared, socket: &mut Socket, relay: &mut Relay, mut jobs
                 }
             }
         }
+    }
+}
+
+async fn wake_at(moment: Option<Instant>) {
+    match moment {
+        Some(moment) => sleep_until(moment.into()).await,
+        None => pending().await,
     }
 }
 
