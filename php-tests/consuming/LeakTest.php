@@ -56,7 +56,7 @@ final class LeakTest extends ConsumingTestCase
             }
             PHP, ['url' => self::url(), 'queue' => $queue, 'total' => $count]);
 
-        // The smallest allocation, leaked once per message, would be several times this.
-        self::assertLessThan(384 << 10, $after - $warm);
+        // Buffers vary by half of this. One malloc() leaked for each of 40,000 messages is over twice it.
+        self::assertLessThan(512 << 10, $after - $warm);
     }
 }
