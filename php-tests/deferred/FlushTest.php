@@ -5,8 +5,8 @@ declare(strict_types=1);
 namespace VorpalBunny\Tests\Deferred;
 
 use VorpalBunny;
-use VorpalBunny\{FlushException, NackException, RefusedException, UnconfirmedException, UnroutableException};
-use VorpalBunny\Tests\Rig\{Broker, BrokerTestCase, Gateway, Observer, Proxy, Route};
+use VorpalBunny\{FlushException, NackException, RefusedException, UnroutableException};
+use VorpalBunny\Tests\Rig\{Broker, BrokerTestCase, Observer, Proxy, Route};
 
 final class FlushTest extends BrokerTestCase
 {
@@ -215,33 +215,21 @@ final class FlushTest extends BrokerTestCase
     }
 
     /** @dataProvider routes */
-    public function testFlushGivesUpOnABrokerThatMakesNoProgress(Route $route): void
+    public function testAMessageThatArrivedIsNotReportedAsRefusedForItsSecondCopy(Route $route): void
     {
-        [$proxy, $queue] = [new Proxy(self::port($route)), $this->queue()];
-        (new VorpalBunny($url = self::url($route, via: $proxy)))->publish('', $queue, 'warm');
-        $bunny = new VorpalBunny($url, call_timeout: 1);
-        $proxy->now(Proxy::HOLD);
+        $bunny = new VorpalBunny(self::url($route, self::user()), call_timeout: 10);
+        $queue = $this->queue(['x-queue-type' => 'quorum', 'x-max-length' => 3, 'x-overflow' => 'reject-publish']);
+        $bunny->declareExchange($exchange = self::name('exchange'));
+        array_map(fn (string $proven) => $bunny->publish($proven, '', 'x', mandatory: false), ['', $exchange]);
+        self::observer()->onChannel(fn ($channel) => $channel->exchange_delete($exchange));
 
-        self::assertTakes(0, 0.5, fn () => $bunny->publishDeferred('', $queue, 'x', ['message_id' => 'mine']));
-        [['exception' => $cause]] = self::assertTakes(0.9, 2, fn () => self::failures($bunny));
+        array_map(fn (string $body) => $bunny->publishDeferred('', $queue, $body), self::numbers(1, 4));
+        $bunny->publishDeferred($exchange, '', 'closes the channel');
 
-        self::assertSame([UnconfirmedException::class, 'mine'], [$cause::class, $cause->message_id]);
-    }
-
-    /** @dataProvider routes */
-    public function testFlushOutlastsTheDeadlineWhileThereIsProgress(Route $route): void
-    {
-        $toBroker = new Proxy(5672);
-        $gateway = new Gateway("amqp://127.0.0.1:$toBroker->port");
-        $url = $route->url($route === Route::Amqp ? $toBroker->port : $gateway->port);
-        $bunny = new VorpalBunny($url, call_timeout: 1.5);
-        // The first message to each exchange travels alone, so that each of these is a round trip.
-        array_map($bunny->declareExchange(...), $exchanges = array_map(self::name(...), self::numbers(1, 10)));
-        $toBroker->delay(Proxy::DOWN, 0.25);
-
-        array_map(fn (string $exchange) => $bunny->publishDeferred($exchange, '', 'x', mandatory: false), $exchanges);
-
-        self::assertSame(10, self::assertTakes(1.5, 10, $bunny->flush(...)));
+        $causes = array_column(self::failures($bunny), 'exception', 'message');
+        $refused = array_keys(array_filter($causes, fn ($cause) => $cause instanceof RefusedException));
+        self::assertContains('closes the channel', $refused);
+        self::assertSame([], array_intersect($refused, self::observer()->bodies($queue)));
     }
 
     /** @return list<string> */

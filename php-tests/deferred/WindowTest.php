@@ -6,7 +6,7 @@ namespace VorpalBunny\Tests\Deferred;
 
 use VorpalBunny;
 use VorpalBunny\{FlushException, UnavailableException};
-use VorpalBunny\Tests\Rig\{BrokerTestCase, Memory, Proxy, Route, Sandbox, Size};
+use VorpalBunny\Tests\Rig\{BrokerTestCase, Memory, Php, Proxy, Route, Sandbox, Size};
 
 /** At most 10,000 messages or 64 MiB are unsettled, and none of them vanishes unreported. */
 final class WindowTest extends BrokerTestCase
@@ -32,6 +32,18 @@ final class WindowTest extends BrokerTestCase
 
         $causes = array_map(get_class(...), array_column(self::failures($bunny), 'exception'));
         self::assertSame([UnavailableException::class => $taken], array_count_values($causes));
+    }
+
+    public function testAFullWindowOfFailuresFitsTheUsualMemoryLimitDeepInAFramework(): void
+    {
+        $reported = Php::evaluate(<<<'PHP'
+            $bunny = new VorpalBunny($url);
+            array_map(fn () => $bunny->publishDeferred('', 'any', 'x'), range(1, 10_000));
+            $deep = array_reduce(range(1, 50), fn ($inner) => fn () => $inner(), $bunny->flush(...));
+            try { $deep(); } catch (VorpalBunny\FlushException $failed) { return count($failed->failures); }
+            PHP, ['url' => Route::Amqp->url(Sandbox::freePort())], ['memory_limit' => '128M']);
+
+        self::assertSame(10_000, $reported);
     }
 
     public static function windows(): iterable

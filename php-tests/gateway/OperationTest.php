@@ -119,6 +119,19 @@ final class OperationTest extends GatewayTestCase
         self::assertQueueHolds(['after'], $queue);
     }
 
+    public function testRetriesAgainstABusyGatewayLeaveNoSessionsBehind(): void
+    {
+        $gateway = new Gateway(flags: ['--max-bytes-in-flight', '150000', '--max-request-bytes', '150000']);
+        [$bunny, $hog] = [new VorpalBunny($gateway->url(), call_timeout: 1), new RpcClient($gateway->port)];
+        $hog->write($hog->head(140_000) . str_repeat(' ', 139_999));
+        Wait::until(fn () => self::metrics(new RpcClient($gateway->port))['bytes_in_flight'] > 100_000, 'the hog');
+
+        $publish = fn () => $bunny->publish('', 'any', str_repeat('x', 100_000));
+        self::assertThrows(UnavailableException::class, $publish);
+
+        self::assertLessThanOrEqual(2, self::metrics(new RpcClient($gateway->port))['sessions']);
+    }
+
     public function testABrokerConnectionIsClosedOnceNoSessionUsesIt(): void
     {
         [$gateway, $user] = [new Gateway(flags: ['--broker-linger', '1']), self::user()];

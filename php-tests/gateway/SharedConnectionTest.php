@@ -4,7 +4,8 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Gateway;
 
-use VorpalBunny\Tests\Rig\{Broker, Fpm, Gateway, Memory, Php};
+use VorpalBunny;
+use VorpalBunny\Tests\Rig\{Broker, Fpm, Gateway, Memory, Php, Proxy, Wait};
 
 /** A whole server's workers on one broker connection. */
 final class SharedConnectionTest extends GatewayTestCase
@@ -43,6 +44,25 @@ final class SharedConnectionTest extends GatewayTestCase
         }
 
         self::assertTrue($bad->isRunning(), $bad->describe());
+    }
+
+    public function testABatchOfBadMessagesHoldsUpNoOtherWorker(): void
+    {
+        [$toBroker, $queue] = [new Proxy(5672), $this->queue()];
+        $gateway = new Gateway("amqp://127.0.0.1:$toBroker->port");
+        $toBroker->delay(Proxy::DOWN, 0.005);
+        $toBroker->at(Proxy::UP, 'no-such', Proxy::HOLD);
+        $bad = Php::start(<<<'PHP'
+            array_map(fn () => (new VorpalBunny($url))->publishDeferred('no-such', '', 'x'), range(1, 2500));
+            PHP, ['url' => $gateway->url()]);
+        Wait::until($toBroker->triggered(...), 'the batch');
+        $toBroker->release();
+
+        (new VorpalBunny($gateway->url()))->publish('', $queue, 'innocent');
+
+        self::assertTrue($bad->isRunning());
+        self::assertQueueHolds(['innocent'], $queue);
+        $gateway->stop(SIGKILL);
     }
 
     public function testRestartingItUnderLoadFailsNoPublish(): void

@@ -25,11 +25,12 @@ final class SecretsTest extends BrokerTestCase
                 fn () => new VorpalBunny("$url?no_such=1"),
                 fn () => new VorpalBunny('localhost', 0, $user, $password),
                 fn () => new VorpalBunny($url, pass: $password, options: 'wrong type'),
+                fn () => new VorpalBunny(options: ['password' => $password]),
                 fn () => $bunny->publish('', $queue, 'never answered'),
                 fn () => print serialize($bunny),
             ];
             foreach ($attempts as $attempt) {
-                try { $attempt(); } catch (Throwable $thrown) { echo "Caught $thrown\n"; }
+                try { $attempt(); } catch (Throwable $e) { echo "Caught $e", json_encode($e->getTrace()); }
             }
             var_dump($bunny, (array) $bunny, VorpalBunny::sessions());
             echo print_r($bunny, true), var_export($bunny, true), json_encode($bunny);
@@ -41,7 +42,7 @@ final class SecretsTest extends BrokerTestCase
         $script->wait();
 
         $shown = $script->output() . $script->errors();
-        self::assertGreaterThanOrEqual(7, substr_count($shown, 'Caught'));
+        self::assertGreaterThanOrEqual(8, substr_count($shown, 'Caught'));
         self::assertStringEndsWith('Done', $script->output());
         preg_match_all('/"service":"(\w+)"/', implode(array_column($proxy->turns(), 1)), $tokens);
         self::assertSame($route === Route::Gateway, $tokens[1] !== []);

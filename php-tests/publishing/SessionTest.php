@@ -194,6 +194,17 @@ final class SessionTest extends BrokerTestCase
     }
 
     /** @dataProvider routes */
+    public function testAServerThatTakesLoginsButLosesEveryMessageCannotFillThePool(Route $route): void
+    {
+        [$bunny, $proxy, $queue] = $this->warmSession($route, 1);
+        $proxy->at(Proxy::UP, 'always lost', Proxy::RESET, times: 1000);
+        $publish = fn () => $bunny->publish('', $queue, 'always lost');
+
+        self::assertTakes(0.7, 2, fn () => self::assertThrows(UnconfirmedException::class, $publish));
+        self::assertTakes(0, 0.5, fn () => self::assertThrows(UnavailableException::class, $publish));
+    }
+
+    /** @dataProvider routes */
     public function testAnExitingProcessSaysGoodbyeWithoutWaitingLong(Route $route): void
     {
         $proxy = new Proxy(self::port($route));

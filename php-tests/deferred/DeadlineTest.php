@@ -1,0 +1,96 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Deferred;
+
+use VorpalBunny;
+use VorpalBunny\{FlushException, UnavailableException, UnconfirmedException};
+use VorpalBunny\Tests\Rig\{BrokerTestCase, Gateway, Proxy, Route};
+
+/** Deferred messages are given up on when the broker makes no progress, and only then. */
+final class DeadlineTest extends BrokerTestCase
+{
+    private ?Gateway $gateway;
+    private ?Proxy $toBroker;
+
+    protected function tearDown(): void
+    {
+        $this->gateway = $this->toBroker = null;
+        parent::tearDown();
+    }
+
+    /** @dataProvider routes */
+    public function testFlushGivesUpAfterItsOwnObjectsDeadline(Route $route): void
+    {
+        [$proxy, $queue] = [new Proxy(self::port($route)), $this->queue()];
+        $patient = new VorpalBunny($url = self::url($route, via: $proxy), call_timeout: 30);
+        $bunny = new VorpalBunny($url, call_timeout: 1);
+        $patient->publish('', $queue, 'warm');
+        $proxy->now(Proxy::HOLD);
+
+        self::assertTakes(0, 0.5, fn () => $bunny->publishDeferred('', $queue, 'x', ['message_id' => 'mine']));
+        $patient->publishDeferred('', $queue, 'x');
+        $failed = self::assertTakes(0.9, 2, fn () => self::assertThrows(FlushException::class, $bunny->flush(...)));
+
+        [['exception' => $cause]] = $failed->failures;
+        self::assertSame([UnconfirmedException::class, 'mine'], [$cause::class, $cause->message_id]);
+        self::assertThrows(FlushException::class, $patient->flush(...));
+    }
+
+    /** @dataProvider routes */
+    public function testASilentServerCostsAPageOneDeadline(Route $route): void
+    {
+        $proxy = new Proxy(self::port($route));
+        $proxy->now(Proxy::HOLD);
+        $bunny = new VorpalBunny(self::url($route, via: $proxy), call_timeout: 1);
+
+        $failed = self::assertTakes(0.9, 1.8, function () use ($bunny): FlushException {
+            $bunny->publishDeferred('', 'any', str_repeat('x', 100_000));
+            return self::assertThrows(FlushException::class, $bunny->flush(...));
+        });
+
+        self::assertInstanceOf(UnavailableException::class, $failed->failures[0]['exception']);
+    }
+
+    /** @dataProvider routes */
+    public function testFlushOutlastsTheDeadlineWhileThereIsProgress(Route $route): void
+    {
+        $bunny = $this->deferSlowMessages($route, $queue = $this->queue());
+
+        self::assertSame(25, self::assertTakes(2, 15, $bunny->flush(...)));
+
+        self::assertEquals(range(1, 25), self::observer()->bodies($queue));
+    }
+
+    /** @dataProvider routes */
+    public function testAPublishThatRunsOutOfTimeBehindThemFailsNoneOfThem(Route $route): void
+    {
+        $bunny = $this->deferSlowMessages($route, $queue = $this->queue());
+
+        try {
+            $bunny->publish('', $this->queue(), 'x');
+            self::fail('It cannot have overtaken them');
+        } catch (UnavailableException | UnconfirmedException) {
+            self::assertSame(25, $bunny->flush());
+        }
+
+        self::assertEquals(range(1, 25), self::observer()->bodies($queue));
+    }
+
+    /** A message with BCC travels alone, so these 25 take a tenth of the deadline each. */
+    private function deferSlowMessages(Route $route, string $queue): VorpalBunny
+    {
+        $this->toBroker = new Proxy(5672);
+        $this->gateway = new Gateway("amqp://127.0.0.1:{$this->toBroker->port}");
+        $url = $route->url($route === Route::Amqp ? $this->toBroker->port : $this->gateway->port);
+        (new VorpalBunny($url))->inspectQueue($queue);
+        $this->toBroker->delay(Proxy::DOWN, 0.1);
+
+        $bunny = new VorpalBunny($url, call_timeout: 1);
+        foreach (range(1, 25) as $number) {
+            $bunny->publishDeferred('', $queue, "$number", ['headers' => ['BCC' => ['nobody']]]);
+        }
+        return $bunny;
+    }
+}
