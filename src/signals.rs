@@ -2,13 +2,14 @@
 
 use std::ffi::c_int;
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use crate::lifecycle;
 use crate::zend::engine::Builtin;
 use crate::zend::{Outcome, value};
 
 static STOP_REQUESTS: AtomicUsize = AtomicUsize::new(0);
+static CONSUMING_PROCESS: AtomicU32 = AtomicU32::new(0);
 
 pub struct ScriptSignals(Option<Builtin>);
 
@@ -33,9 +34,10 @@ impl StopSignals {
     /// Leaves alone a signal that the script handles or ignores, and those of a web server.
     pub fn install() -> Outcome<Self> {
         let mut signals = Self { requests_before: STOP_REQUESTS.load(Ordering::Relaxed), replaced: Vec::new() };
+        CONSUMING_PROCESS.store(std::process::id(), Ordering::Relaxed);
         for signal in [libc::SIGTERM, libc::SIGINT] {
             if lifecycle::is_sapi(c"cli") && !is_taken_by_script(signal)? {
-                // SAFETY: a zeroed sigaction is valid, and the handler only touches an atomic.
+                // SAFETY: a zeroed sigaction is valid, and the handler is async-signal-safe.
                 unsafe {
                     let ours = libc::sigaction {
                         sa_sigaction: handler_address(),
@@ -72,8 +74,16 @@ impl Drop for StopSignals {
 }
 
 fn handler_address() -> usize {
-    extern "C" fn request_stop(_: c_int) {
-        STOP_REQUESTS.fetch_add(1, Ordering::Relaxed);
+    extern "C" fn request_stop(signal: c_int) {
+        if std::process::id() == CONSUMING_PROCESS.load(Ordering::Relaxed) {
+            STOP_REQUESTS.fetch_add(1, Ordering::Relaxed);
+            return;
+        }
+        // SAFETY: both may be called in a signal handler. A child that a handler forked ends as it would have.
+        unsafe {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
     }
     request_stop as *const () as usize
 }

@@ -16,7 +16,7 @@ use crate::classes::delivery::{self, Receipt};
 use crate::classes::exceptions;
 use crate::classes::subscription::Source;
 use crate::signals::{ScriptSignals, StopSignals};
-use crate::zend::{Abort, Call, Outcome, engine, object, spl, value};
+use crate::zend::{Abort, Call, Outcome, builtin, engine, object, value};
 use crate::{convert, deferred};
 
 const IDLE_TICK: Duration = Duration::from_secs(1);
@@ -85,7 +85,7 @@ pub fn run(config: &Config, is_stopping: &Cell<bool>, queue: &[u8], handler: &Zv
     if settings.limit == Some(0) {
         return Ok(value::int(0));
     }
-    is_stopping.set(false);
+
     let stop_signals = StopSignals::install()?;
     let consumer = Consumer::start(config, queue, settings.prefetch, &settings.retry, settings.limit)?;
     let source = Source::Retrying(consumer.into()).tracked();
@@ -138,11 +138,11 @@ impl Worker<'_> {
             }
             return Ok(());
         };
-        let is_unheard = receipt.was_unheard.get() && value::is_instance(&thrown, spl::domain_exception());
+        let is_unheard = receipt.was_unheard.get() && value::is_instance(&thrown, builtin::domain_exception());
         let reason = Reason {
             class: value::type_name(&thrown).into(),
             message: engine::message_of(&thrown)?,
-            is_final: value::is_instance(&thrown, spl::logic_exception()) && !is_unheard,
+            is_final: value::is_instance(&thrown, builtin::logic_exception()) && !is_unheard,
         };
         let fate = match is_unsettled.then(|| self.fail(&receipt, &reason)).transpose() {
             Err(abort @ (Abort::Pending | Abort::Bailout)) => return Err(abort),
@@ -158,16 +158,13 @@ impl Worker<'_> {
 
     /// Returns what it threw, which includes the failure of what it deferred.
     fn call_handler(&self, delivery: &Zval) -> Outcome<Option<Zval>> {
-        let first_serial = deferred::upcoming_serial();
-        // Dropping the result may run a destructor, which counts as the handler's code.
-        let thrown = match engine::call(self.handler, [delivery.shallow_clone()])
-            .and_then(|result| engine::guarded(|| drop(result)))
-        {
+        let scope = deferred::Scope::enter();
+        let thrown = match engine::call_to_completion(self.handler, delivery) {
             Ok(()) => None,
             Err(Abort::Throw(thrown)) => Some(thrown),
             Err(abort) => return Err(abort),
         };
-        let failures = deferred::flush_from(first_serial);
+        let failures = scope.flush();
         if thrown.is_none() && !failures.is_empty() {
             return exceptions::for_flush(failures).map(Some);
         }
@@ -219,8 +216,8 @@ impl Worker<'_> {
 
 /// A worker's request may never end, so what a hook defers is sent at once.
 fn call_hook<const N: usize>(hook: &Zval, arguments: [Zval; N]) -> Outcome<()> {
-    let first_serial = deferred::upcoming_serial();
+    let scope = deferred::Scope::enter();
     engine::call(hook, arguments)?;
-    deferred::log(&deferred::flush_from(first_serial));
+    deferred::report(&scope.flush());
     Ok(())
 }

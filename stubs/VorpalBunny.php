@@ -27,7 +27,7 @@ class VorpalBunny implements Publisher
         string $vhost = '/',
         int $session_timeout = 300,
         float $call_timeout = 3.0,
-        array $options = [],
+        #[SensitiveParameter] array $options = [],
     ) {
     }
 

@@ -30,6 +30,11 @@ impl Kind {
     pub fn is_outage(self) -> bool {
         matches!(self, Self::Unreachable | Self::TimedOut | Self::Blocked | Self::Authentication)
     }
+
+    /// Whether a link that reports it for a whole call is of no more use.
+    pub fn ends_link(self) -> bool {
+        matches!(self, Self::Unreachable | Self::TimedOut | Self::Authentication | Self::Unconfirmed)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::message::Message;
-use crate::{Error, Result};
+use crate::{Error, Kind, Result};
 
 /// What is known of a message's earlier attempts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,6 +11,8 @@ pub enum History {
     Unsent,
     /// It was on a channel that the broker closed, perhaps because of it.
     Suspect,
+    /// The same, but it may well have got through just before its exchange went.
+    Doubtful,
     /// It was sent and no answer came, so the broker may have it.
     Unanswered,
 }
@@ -68,9 +70,10 @@ impl History {
     /// What to tell the sender: a failure means "absent" only if no earlier attempt can have arrived.
     pub fn verdict(self, error: Error) -> Error {
         match self {
-            Self::Unanswered => error.unconfirmed(),
-            Self::Suspect if error.kind.is_outage() => error.unconfirmed(),
-            _ => error,
+            Self::Unsent => error,
+            // A refusal shows that it is what closed the channel.
+            Self::Suspect if matches!(error.kind, Kind::Refused | Kind::Invalid) => error,
+            _ => error.unconfirmed(),
         }
     }
 }

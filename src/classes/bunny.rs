@@ -32,7 +32,7 @@ const METHODS: &[MethodSpec] = &[
             "string $vhost = '/'",
             "int $session_timeout = 300",
             "float $call_timeout = 3.0",
-            "array $options = []",
+            "#[SensitiveParameter] array $options = []",
         ],
         returns: "",
         handler: handler!(construct),

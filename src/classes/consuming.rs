@@ -38,8 +38,9 @@ fn subscribe(call: &mut Call) -> Outcome {
 }
 
 fn consume(call: &mut Call) -> Outcome {
-    let (queue, handler, settings) = (call.string()?, call.callable()?, Settings::read(call)?);
     let bunny = call.state::<Bunny>()?;
+    bunny.is_stopping.set(false);
+    let (queue, handler, settings) = (call.string()?, call.callable()?, Settings::read(call)?);
     worker::run(&bunny.config, &bunny.is_stopping, queue, &handler, &settings)
 }
 

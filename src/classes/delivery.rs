@@ -9,7 +9,7 @@ use vorpal_bunny_client::consume::{Delivery, Fate, Original, Reason, Settlement}
 
 use super::subscription::Source;
 use crate::convert::{json, properties, table};
-use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, engine, handler, object, spl, value};
+use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, builtin, engine, handler, object, value};
 
 pub static CLASS: Class = Class::new();
 
@@ -70,7 +70,7 @@ pub fn register() -> ext_php_rs::error::Result<()> {
 #[derive(Default)]
 pub struct Receipt {
     /// Weak, so that keeping a delivery does not keep its subscription open.
-    source: Weak<Source>,
+    source: Option<Weak<Source>>,
     /// Emptied once it is settled.
     delivery: RefCell<Delivery>,
     pub settlement: Cell<Option<Settlement>>,
@@ -80,7 +80,7 @@ pub struct Receipt {
 
 impl Receipt {
     pub fn settle(&self, settlement: Settlement) {
-        if let Some(source) = self.source.upgrade() {
+        if let Some(source) = self.source() {
             source.subscription().settle(self.delivery.take(), settlement);
         }
         self.record(settlement);
@@ -88,7 +88,7 @@ impl Receipt {
 
     /// Hands it to the retry policy or, where there is none, to the broker's rules.
     pub fn fail(&self, reason: &Reason) -> vorpal_bunny_client::Result<Option<Fate>> {
-        let source = self.source.upgrade();
+        let source = self.source();
         let Some(Source::Retrying(consumer)) = source.as_deref() else {
             self.settle(Settlement::Rejected);
             return Ok(None);
@@ -98,6 +98,10 @@ impl Receipt {
         Ok(Some(fate))
     }
 
+    fn source(&self) -> Option<Rc<Source>> {
+        self.source.as_ref()?.upgrade()
+    }
+
     fn record(&self, settlement: Settlement) {
         self.settlement.set(Some(settlement));
         self.delivery.take();
@@ -105,7 +109,8 @@ impl Receipt {
 }
 
 pub fn create(delivery: Delivery, source: &Rc<Source>) -> Outcome {
-    let receipt = Rc::new(Receipt { source: Rc::downgrade(source), delivery: delivery.into(), ..Receipt::default() });
+    let receipt =
+        Rc::new(Receipt { source: Some(Rc::downgrade(source)), delivery: delivery.into(), ..Receipt::default() });
     engine::guarded(|| {
         let (created, delivery) = (object::instantiate(CLASS.entry()), receipt.delivery.borrow());
         initialize(&created, Original::of(&delivery), delivery.redelivered, receipt.clone()).map(|()| created)
@@ -151,16 +156,19 @@ fn reject(call: &mut Call) -> Outcome {
 
 fn settle(call: &Call, settlement: Settlement) -> Outcome {
     let receipt = call.state::<Receipt>()?;
+    let too_late = |message: &str| Err(Abort::Throw(engine::exception(builtin::logic_exception(), message, 0)));
     match receipt.settlement.get() {
+        None if receipt.source.is_some() && receipt.source().is_none() => {
+            return too_late(
+                "this delivery went back to the queue when its Subscription was destroyed: keep that in a variable",
+            );
+        }
         None if settlement == Settlement::Rejected => {
             receipt.fail(&Reason { class: Vec::new(), message: "rejected by the handler".into(), is_final: true })?;
         }
         None => receipt.settle(settlement),
         Some(earlier) if earlier == settlement => {}
-        Some(earlier) => {
-            let message = format!("this delivery has already been {}", label(earlier));
-            return Err(Abort::Throw(engine::exception(spl::logic_exception(), &message, 0)));
-        }
+        Some(earlier) => return too_late(&format!("this delivery has already been {}", label(earlier))),
     }
     Ok(Zval::null())
 }

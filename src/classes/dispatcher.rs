@@ -14,7 +14,7 @@ use super::exceptions;
 use crate::SESSIONS;
 use crate::convert::{json, properties};
 use crate::worker::{self, Settings};
-use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, engine, handler, object, spl, value};
+use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, builtin, engine, handler, object, value};
 
 static CLASS: Class = Class::new();
 
@@ -136,13 +136,13 @@ fn handle(call: &mut Call) -> Outcome {
     if matching.is_empty() {
         object::state::<Receipt>(delivery)?.was_unheard.set(true);
         return Err(Abort::Throw(engine::exception(
-            spl::domain_exception(),
+            builtin::domain_exception(),
             &format!("no listener matches the event {}", Quoted(event)),
             0,
         )));
     }
     for number in matching {
-        engine::call(&object::held(call.this(), FIRST_LISTENER + number), [delivery.shallow_clone()])?;
+        engine::call_to_completion(&object::held(call.this(), FIRST_LISTENER + number), delivery)?;
     }
     Ok(Zval::null())
 }
@@ -153,8 +153,9 @@ fn declare(call: &mut Call) -> Outcome {
 }
 
 fn listen(call: &mut Call) -> Outcome {
-    let (queue, settings) = (call.string()?, Settings::read(call)?);
     let bunny = bunny_of(call)?;
+    bunny.is_stopping.set(false);
+    let (queue, settings) = (call.string()?, Settings::read(call)?);
     Consumer::check(&bunny.config, queue, &settings.retry)?;
     declare_queue(call, queue)?;
     let handler = engine::closure_of(&engine::method(&call.this_value(), "handle"))?;

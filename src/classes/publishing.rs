@@ -86,14 +86,14 @@ fn publish(call: &mut Call) -> Outcome {
 
 fn publish_deferred(call: &mut Call) -> Outcome {
     let (draft, bunny) = (Draft::read(call)?, call.state::<Bunny>()?);
-    let (owner, serial) = (bunny.account.owner(), deferred::next_serial());
+    let ticket = bunny.account.ticket();
     let mut orphaned = Vec::new();
     let outcome = SESSIONS.with(&bunny.config, |session| {
         // No flush can report these any more, and in a daemon they would fill the window for good.
         if session.deferred.is_full() {
             orphaned = session.deferred.take_orphaned_failures();
         }
-        draft.encode(session).and_then(|message| session.defer(message, owner, serial))
+        draft.encode(session).and_then(|message| session.defer(message, ticket))
     });
     deferred::report(&orphaned);
     outcome?;
@@ -101,7 +101,8 @@ fn publish_deferred(call: &mut Call) -> Outcome {
 }
 
 fn flush(call: &mut Call) -> Outcome {
-    match call.state::<Bunny>()?.account.flush() {
+    let bunny = call.state::<Bunny>()?;
+    match bunny.account.flush(&bunny.config) {
         (count, failures) if failures.is_empty() => Ok(value::int(count)),
         (_, failures) => Err(Abort::Throw(exceptions::for_flush(failures)?)),
     }

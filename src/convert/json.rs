@@ -2,7 +2,7 @@
 
 use ext_php_rs::types::Zval;
 
-use crate::zend::{Abort, Outcome, engine, spl, value};
+use crate::zend::{Abort, Outcome, builtin, engine, value};
 
 const THROW_ON_ERROR: i64 = 1 << 22;
 const UNESCAPED_SLASHES: i64 = 64;
@@ -25,7 +25,7 @@ pub fn decode(body: Zval) -> Outcome {
 
 fn explained(complaint: &str, outcome: Outcome) -> Outcome {
     match outcome {
-        Err(Abort::Throw(thrown)) if value::is_instance(&thrown, spl::json_exception()) => {
+        Err(Abort::Throw(thrown)) if value::is_instance(&thrown, builtin::json_exception()) => {
             Err(Abort::invalid(format!("{complaint}: {}", String::from_utf8_lossy(&engine::message_of(&thrown)?))))
         }
         other => other,

@@ -7,7 +7,7 @@ use vorpal_bunny_client::Quoted;
 use vorpal_bunny_client::message::{Properties, Slot};
 
 use super::table;
-use crate::zend::{Abort, Outcome, spl, value};
+use crate::zend::{Abort, Outcome, builtin, value};
 
 /// AMQP reserves the last of its fourteen.
 const SETTABLE: usize = 13;
@@ -85,7 +85,7 @@ fn octet(name: &str, given: &Zval) -> Outcome<u8> {
 }
 
 fn timestamp(given: &Zval) -> Outcome<u64> {
-    if value::is_instance(given, spl::date_time_interface()) {
+    if value::is_instance(given, builtin::date_time_interface()) {
         return table::seconds_of("the property timestamp", given);
     }
     let seconds = given.long().ok_or_else(|| wrong_type("timestamp", "int or DateTimeInterface", given))?;

@@ -5,7 +5,7 @@ use vorpal_bunny_client::Quoted;
 use vorpal_bunny_client::amqp::FRAME_MAX;
 use vorpal_bunny_client::message::{MAX_DEPTH, Table, Value, too_deep};
 
-use crate::zend::{Abort, Outcome, engine, spl, value};
+use crate::zend::{Abort, Outcome, builtin, engine, value};
 
 pub fn from_php(what: &str, array: Option<&ZendHashTable>) -> Outcome<Table> {
     let mut reader = Reader { what, field: Zval::null(), room: FRAME_MAX };
@@ -60,7 +60,7 @@ impl Reader<'_> {
             Value::Null
         } else if let Some(array) = given.array() {
             self.nested(array, depth)?
-        } else if value::is_instance(&given, spl::date_time_interface()) {
+        } else if value::is_instance(&given, builtin::date_time_interface()) {
             Value::Timestamp(seconds_of(self.place(), &given)?)
         } else {
             return Err(Abort::wrong_type(

@@ -35,6 +35,12 @@ pub fn is_unwinding() -> bool {
     unsafe { !(*ext_php_rs_executor_globals()).exception.is_null() }
 }
 
+/// Tells Fibers apart. It is 0 outside any.
+pub fn current_fiber() -> usize {
+    // SAFETY: as above.
+    unsafe { (*ext_php_rs_executor_globals()).active_fiber as usize }
+}
+
 pub fn call<const N: usize>(callable: &Zval, arguments: [Zval; N]) -> Outcome {
     let (mut callable, mut arguments, mut result) = (callable.shallow_clone(), arguments, Zval::null());
     // SAFETY: during a request. The engine borrows the values and writes the result.
@@ -49,6 +55,16 @@ pub fn call<const N: usize>(callable: &Zval, arguments: [Zval; N]) -> Outcome {
         )
     })?;
     Ok(result)
+}
+
+/// Calls a handler or a listener, whose return counts as its work being done.
+pub fn call_to_completion(callable: &Zval, argument: &Zval) -> Outcome<()> {
+    let result = call(callable, [argument.shallow_clone()])?;
+    if value::is_instance(&result, ffi::builtin::generator()) {
+        return Err(Abort::misuse("The handler is a generator, so none of it has run: it must not yield"));
+    }
+    // That may run a destructor.
+    guarded(|| drop(result))
 }
 
 /// Through PHP's own dispatch, so that a subclass or a mock gets the call.
@@ -107,18 +123,18 @@ pub fn exception(class: &ClassEntry, message: &str, code: u16) -> Zval {
     exception
 }
 
-pub fn set_property(object: &Zval, name: &str, mut value: Zval) {
+pub fn clear_trace(exception: &Zval) {
+    set_property_as(ce::exception(), exception, "trace", value::list([]));
+}
+
+pub fn set_property(object: &Zval, name: &str, value: Zval) {
+    set_property_as(object.object().expect("it is an object").get_class_entry(), object, name, value);
+}
+
+fn set_property_as(scope: &ClassEntry, object: &Zval, name: &str, mut value: Zval) {
     assert!(object.is_object());
     // SAFETY: during a request. The engine takes a reference of its own.
-    unsafe {
-        ffi::zend_update_property(
-            (*object.value.obj).ce,
-            object.value.obj,
-            name.as_ptr().cast(),
-            name.len(),
-            &raw mut value,
-        )
-    };
+    unsafe { ffi::zend_update_property(scope, object.value.obj, name.as_ptr().cast(), name.len(), &raw mut value) };
 }
 
 pub fn message_of(throwable: &Zval) -> Outcome<Vec<u8>> {

@@ -47,8 +47,8 @@ unsafe extern "C" {
     ) -> *mut c_void;
 }
 
-/// Classes of extensions that PHP cannot be built without.
-pub mod spl {
+/// Classes that PHP cannot be built without.
+pub mod builtin {
     use ext_php_rs::zend::ClassEntry;
 
     unsafe extern "C" {
@@ -56,6 +56,7 @@ pub mod spl {
         static spl_ce_LogicException: *const ClassEntry;
         static spl_ce_DomainException: *const ClassEntry;
         static spl_ce_InvalidArgumentException: *const ClassEntry;
+        static zend_ce_generator: *const ClassEntry;
         static php_json_exception_ce: *const ClassEntry;
         fn php_date_get_interface_ce() -> *const ClassEntry;
     }
@@ -74,6 +75,7 @@ pub mod spl {
         logic_exception = spl_ce_LogicException;
         domain_exception = spl_ce_DomainException;
         invalid_argument_exception = spl_ce_InvalidArgumentException;
+        generator = zend_ce_generator;
         json_exception = php_json_exception_ce;
         date_time_interface = php_date_get_interface_ce();
     }

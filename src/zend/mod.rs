@@ -15,7 +15,7 @@ use ext_php_rs::types::Zval;
 pub(crate) use call::handler;
 pub use call::{Call, run};
 pub use class::{Class, ClassSpec, MethodSpec};
-pub use ffi::spl;
+pub use ffi::builtin;
 
 /// Why a method ends early.
 pub enum Abort {

@@ -40,7 +40,7 @@ final class Delivery
     /**
      * The broker does not answer an ack. If the connection is lost first, the message comes again.
      *
-     * @throws \LogicException It has been settled in another way.
+     * @throws \LogicException It has been settled in another way, or its Subscription has been destroyed.
      */
     public function ack(): void
     {
@@ -49,7 +49,7 @@ final class Delivery
     /**
      * @param bool $requeue With false, consume() moves it to the dead queue, and a subscription leaves it to the
      *     queue's own dead-letter settings.
-     * @throws \LogicException It has been settled in another way.
+     * @throws \LogicException It has been settled in another way, or its Subscription has been destroyed.
      */
     public function reject(bool $requeue): void
     {

@@ -3,9 +3,10 @@
 //! A bad message makes the broker close the channel without saying which it was. So a message
 //! travels alone unless one like it is [`Proven`], and after a close the unconfirmed go singly.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::connection::INTERNAL_ERROR;
+use super::proven::MAX_NAMES;
 use super::{Connection, Content, Event, Method, Proven};
 use crate::message::{Message, Properties};
 use crate::outbox::{History, Outbox, Parcel};
@@ -25,6 +26,8 @@ pub struct Lane<T> {
     last_returned: u64,
     /// A message was given up on, and may be what closes the channel.
     has_abandoned: bool,
+    /// The exchanges that have taken a message since the lane was last idle.
+    streaming_to: HashSet<Vec<u8>>,
 }
 
 impl<T> Lane<T> {
@@ -36,6 +39,7 @@ impl<T> Lane<T> {
             last_tag: 0,
             last_returned: 0,
             has_abandoned: false,
+            streaming_to: HashSet::new(),
         }
     }
 
@@ -55,7 +59,7 @@ impl<T> Lane<T> {
             && connection.wants_messages()
             && let Some(next) = outbox.waiting.front()
         {
-            let alone = next.history == History::Suspect || !proven.covers(&next.message);
+            let alone = matches!(next.history, History::Suspect | History::Doubtful) || !proven.covers(&next.message);
             let Some(parcel) = outbox.waiting.pop_front_if(|_| !alone || self.is_idle()) else { break };
             if !self.is_open {
                 connection.open_channel(self.channel);
@@ -89,7 +93,18 @@ impl<T> Lane<T> {
     /// The broker has closed the channel or the connection, perhaps over a message. There is a `cause`
     /// only where nothing outside this lane can have been at fault.
     pub fn closed(&mut self, cause: Option<Error>, outbox: &mut Outbox<T>, proven: &mut Proven) {
-        let Self { mut in_flight, has_abandoned, .. } = std::mem::replace(self, Self::new(self.channel));
+        let Self { mut in_flight, has_abandoned, streaming_to, .. } = std::mem::replace(self, Self::new(self.channel));
+        for (_, InFlight { parcel, .. }) in in_flight.extract_if(.., |_, message| message.returned) {
+            let error = Error::unroutable(parcel.message.exchange(), parcel.message.routing_key());
+            outbox.settle(parcel, Err(error));
+        }
+        if in_flight.len() > 1 && cause.as_ref().is_some_and(|cause| cause.code == 404) {
+            for InFlight { parcel, .. } in
+                in_flight.values_mut().filter(|sent| streaming_to.contains(sent.parcel.message.exchange()))
+            {
+                parcel.history = parcel.history.max(History::Doubtful);
+            }
+        }
         if in_flight.values().any(|message| proven.covers(&message.parcel.message)) {
             *proven = Proven::default();
         }
@@ -114,11 +129,16 @@ impl<T> Lane<T> {
     }
 
     fn confirm(&mut self, tag: u64, multiple: bool, accepted: bool, outbox: &mut Outbox<T>, proven: &mut Proven) {
-        let first = if multiple { 0 } else { tag };
+        let (first, is_streaming) = (if multiple { 0 } else { tag }, self.in_flight.len() > 1);
         for (_, InFlight { parcel, alone, returned }) in self.in_flight.extract_if(first..=tag, |_, _| true) {
             let message = &parcel.message;
             if alone {
                 proven.learn(message);
+            } else if is_streaming
+                && self.streaming_to.len() < MAX_NAMES
+                && !self.streaming_to.contains(message.exchange())
+            {
+                self.streaming_to.insert(message.exchange().to_vec());
             }
             let outcome = match (returned, accepted) {
                 (true, _) => Err(Error::unroutable(message.exchange(), message.routing_key())),
@@ -126,6 +146,9 @@ impl<T> Lane<T> {
                 (false, false) => Err(nack(message)),
             };
             outbox.settle(parcel, outcome);
+        }
+        if self.is_idle() {
+            self.streaming_to.clear();
         }
     }
 

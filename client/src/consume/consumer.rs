@@ -1,12 +1,12 @@
 //! The retry policy: where a message goes when its handler fails.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
 use super::{Delivery, Original, Settlement, Subscription, queues};
 use crate::config::Config;
 use crate::message::{MAX_EXPIRATION_MS, Message, Table};
-use crate::session::{CLOSE_TIMEOUT, Session};
+use crate::session::{CLOSE_TIMEOUT, Session, Ticket};
 use crate::{Error, Kind, Result, topology};
 
 /// Why a handler failed.
@@ -32,6 +32,8 @@ pub struct Consumer {
     delays_ms: Vec<u64>,
     /// A connection of its own, since an alarm blocks a connection that publishes, acks and all.
     copier: RefCell<Session>,
+    /// The copy that an alarm holds up. A second one would arrive too.
+    copying: Cell<Option<(Ticket, Fate)>>,
 }
 
 impl Consumer {
@@ -48,6 +50,7 @@ impl Consumer {
             subscription: Subscription::open(config, queue, prefetch, limit, Table::default())?,
             delays_ms,
             copier,
+            copying: Cell::new(None),
         })
     }
 
@@ -75,22 +78,45 @@ impl Consumer {
         if !self.subscription.holds(delivery) {
             return Ok(Fate::Returned);
         }
-        let (queue, (fate, copy)) = (&self.subscription.queue, self.copy(delivery, reason)?);
-        let declaration = match fate {
-            Fate::Waits { milliseconds } => queues::wait(queue, milliseconds),
-            _ => queues::dead(queue),
-        };
-        let copier = &mut *self.copier.borrow_mut();
-        match copier.publish(copy) {
-            Err(failure) if failure.error.kind == Kind::Unroutable => {
-                queues::ensure(copier, &declaration?)?;
-                copier.publish(failure.message)
+        let fate = match self.send_copy(delivery, reason)? {
+            Some(fate) => fate,
+            None => {
+                self.send_copy(delivery, reason)?.ok_or_else(|| Error::unroutable(b"", &self.subscription.queue))?
             }
-            outcome => outcome,
-        }
-        .map_err(|failure| failure.error)?;
+        };
         self.subscription.settle(std::mem::take(delivery), Settlement::Acked);
         Ok(fate)
+    }
+
+    /// Gives none where the copy's queue was missing, and has now been declared.
+    fn send_copy(&self, delivery: &Delivery, reason: &Reason) -> Result<Option<Fate>> {
+        let (queue, copier) = (&self.subscription.queue, &mut *self.copier.borrow_mut());
+        let ticket = Ticket { owner: 1, serial: delivery.tag, handler: delivery.epoch, index: 0 };
+        let fate = match self.copying.get() {
+            Some((copying, fate)) if copying == ticket => fate,
+            _ => {
+                let (fate, copy) = self.copy(delivery, reason)?;
+                copier.defer(copy, ticket)?;
+                self.copying.set(Some((ticket, fate)));
+                fate
+            }
+        };
+        copier.settle_unless_blocked()?;
+        self.copying.set(None);
+
+        let mut failures = copier.deferred.take_failures(|_| true).into_iter();
+        match failures.find(|failure| Ticket { index: 0, ..failure.ticket } == ticket) {
+            Some(failure) if failure.error.kind == Kind::Unroutable => {
+                let declaration = match fate {
+                    Fate::Waits { milliseconds } => queues::wait(queue, milliseconds),
+                    _ => queues::dead(queue),
+                };
+                queues::ensure(copier, &declaration?)?;
+                Ok(None)
+            }
+            Some(failure) => Err(failure.error),
+            None => Ok(Some(fate)),
+        }
     }
 
     fn copy(&self, delivery: &Delivery, reason: &Reason) -> Result<(Fate, Message)> {

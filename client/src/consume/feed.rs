@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::Delivery;
+use super::{Delivery, STREAM_OFFSET};
 use crate::amqp::{Caller, Event, Method, Socket};
 use crate::config::Config;
-use crate::message::Table;
+use crate::message::{Table, Value};
 use crate::net::{Rotation, time_left};
 use crate::{Error, Kind, Result, topology};
 
 const CONSUMING: u16 = 1;
 const BINDING: u16 = 2;
+const MAX_READS: usize = 256;
 const CHANGE_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Everything that a new connection has to set up again.
@@ -22,10 +23,16 @@ pub struct Recipe {
     pub is_private: bool,
     pub arguments: Table,
     pub bindings: Vec<Method>,
+    /// On a stream, the offset after the last message that was settled.
+    pub resume_at: Option<i64>,
 }
 
 impl Recipe {
     fn consume(&self, consumer: &[u8]) -> Method {
+        let mut arguments = self.arguments.clone();
+        if let Some(offset) = self.resume_at {
+            arguments.set(STREAM_OFFSET, Value::Int(offset));
+        }
         Method::Consume {
             ticket: 0,
             queue: self.queue.clone(),
@@ -34,7 +41,7 @@ impl Recipe {
             no_ack: false,
             exclusive: false,
             nowait: false,
-            arguments: self.arguments.clone(),
+            arguments,
         }
     }
 }
@@ -88,8 +95,14 @@ impl Feed {
 
     /// Takes in what has arrived, and keeps the heartbeats going. An error ends this connection.
     pub fn pump(&mut self, recipe: &Recipe) -> Result<()> {
-        self.socket.read()?;
-        self.handle_events(recipe)?;
+        // A large message takes many reads. The bound is for a peer that never stops talking.
+        for _ in 0..MAX_READS {
+            let has_read = self.socket.read()?;
+            self.handle_events(recipe)?;
+            if !has_read || !self.inbox.is_empty() {
+                break;
+            }
+        }
         self.socket.connection.keep_alive(Instant::now())?;
         self.socket.write();
         Ok(())

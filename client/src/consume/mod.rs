@@ -16,6 +16,9 @@ pub use subscription::{Settlement, Subscription};
 pub use topic::Patterns;
 
 use crate::amqp::{Content, Event, Method};
+use crate::message::Properties;
+
+const STREAM_OFFSET: &str = "x-stream-offset";
 
 #[derive(Debug, Default)]
 pub struct Delivery {
@@ -27,6 +30,7 @@ pub struct Delivery {
     consumer: Vec<u8>,
     /// Which of the subscription's connections it came on.
     epoch: u64,
+    stream_offset: Option<i64>,
 }
 
 impl Delivery {
@@ -40,6 +44,13 @@ impl Delivery {
             }
             _ => return None,
         };
-        Some(Self { exchange, routing_key, redelivered, content: event.content, tag, consumer, epoch })
+        let stream_offset = stream_offset(&event.content.properties);
+        Some(Self { exchange, routing_key, redelivered, content: event.content, tag, consumer, epoch, stream_offset })
     }
+}
+
+fn stream_offset(properties: &[u8]) -> Option<i64> {
+    // Looking for the name is cheaper than decoding every message's headers a second time.
+    memchr::memmem::find(properties, STREAM_OFFSET.as_bytes())?;
+    Properties::read(properties)?.header(STREAM_OFFSET)?.as_int()
 }

@@ -43,7 +43,8 @@ impl<'a> Original<'a> {
         };
         if let Some(mut headers) = original.properties.headers.take() {
             original.notes = extract(&mut headers, |name| {
-                name.starts_with(PREFIX) || matches!(name, b"x-delivery-count" | b"x-acquired-count")
+                name.starts_with(PREFIX)
+                    || matches!(name, b"x-delivery-count" | b"x-acquired-count" | b"x-stream-offset")
             });
             let was_noted = !original.notes.0.is_empty();
             // Copies come through the default exchange. Through any other, a publisher wrote these.

@@ -12,7 +12,7 @@ use super::feed::{Feed, Recipe};
 use super::pacer::{Handled, Pacer};
 use crate::amqp::Method;
 use crate::config::Config;
-use crate::message::{Properties, Table, Value};
+use crate::message::Table;
 use crate::net::{Rotation, spawn_without_signals};
 use crate::session::CLOSE_TIMEOUT;
 use crate::topology::{self, Binding};
@@ -25,7 +25,6 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// Time for the broker to read the last acks.
 const EXPLICIT_CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
-const STREAM_OFFSET: &str = "x-stream-offset";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Settlement {
@@ -72,6 +71,7 @@ impl Subscription {
             is_private: queue.is_empty(),
             arguments: topology::arguments(arguments)?,
             bindings: Vec::new(),
+            resume_at: None,
         };
         let (mut pacer, mut rotation) = (Pacer::new(prefetch, limit), Rotation::default());
         let feed = Some(Feed::open(&recipe, pacer.start(), 0, &mut rotation)?);
@@ -195,16 +195,14 @@ impl State {
         let delivery = self.feed.as_mut().filter(|feed| !feed.socket.has_output())?.inbox.pop_front()?;
         self.pacer.count_delivery();
         self.handed_out_at = Instant::now();
-        if self.recipe.arguments.get(STREAM_OFFSET).is_some()
-            && let Some(offset) = stream_offset(&delivery)
-        {
-            self.recipe.arguments.set(STREAM_OFFSET, Value::Int(offset.saturating_add(1)));
-        }
+        self.recipe.resume_at = self.recipe.resume_at.or(delivery.stream_offset);
         Some(delivery)
     }
 
     fn settle(&mut self, delivery: Delivery, settlement: Settlement) -> Result<()> {
         let Some(feed) = self.feed.as_mut().filter(|feed| feed.epoch == delivery.epoch) else { return Ok(()) };
+        self.recipe.resume_at =
+            self.recipe.resume_at.max(delivery.stream_offset.map(|offset| offset.saturating_add(1)));
         // Before the ack, which would let the old consumer take another message.
         if self.pacer.is_finished() {
             feed.cancel();
@@ -212,7 +210,7 @@ impl State {
             let (took, bytes) = (self.handed_out_at.elapsed(), delivery.content.body.len());
             let wanted = self.pacer.wanted(&Handled { took, bytes, redelivered: delivery.redelivered });
             // On a stream a new consumer would start somewhere else.
-            if let Some(prefetch) = wanted.filter(|_| stream_offset(&delivery).is_none()) {
+            if let Some(prefetch) = wanted.filter(|_| delivery.stream_offset.is_none()) {
                 let change = feed.change_prefetch(&self.recipe, self.pacer.prefetch(), prefetch)?;
                 self.pacer.record(change, prefetch);
             }
@@ -264,6 +262,8 @@ fn keep(shared: &Mutex<State>, mut rotation: Rotation) {
         match opened {
             Ok(feed) if state.is_closed => feed.socket.close(Instant::now()),
             Ok(feed) => state.feed = Some(feed),
+            // It is no stream, and the offset was a header that another client had passed on.
+            Err(error) if error.code == 406 && state.recipe.resume_at.take().is_some() => {}
             Err(error) => state.lose(error),
         }
     }
@@ -276,10 +276,6 @@ fn is_lasting(error: &Error) -> bool {
         (Kind::Refused, 403 | 406) | (Kind::Authentication | Kind::Invalid, _) => true,
         _ => false,
     }
-}
-
-fn stream_offset(delivery: &Delivery) -> Option<i64> {
-    Properties::read(&delivery.content.properties)?.header(STREAM_OFFSET)?.as_int()
 }
 
 fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {

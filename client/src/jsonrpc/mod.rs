@@ -17,6 +17,8 @@ pub use service::{Answer, Service};
 pub const FACTORY: &str = "rabbitmq";
 /// Holds the milliseconds that the caller will wait.
 pub const TIMEOUT_HEADER: &str = "x-json-rpc-timeout";
+/// Both a JSON-RPC error code and an HTTP status.
+pub const TOO_LARGE: u16 = 413;
 const VERSION: &str = "1.1";
 const SESSION_GONE: &str = "Service not found";
 

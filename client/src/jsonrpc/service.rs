@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use ureq::{Agent, SendBody};
 
 use super::transport::{Exchange, Line};
-use super::{FACTORY, Fault, Opened, Reply, Request, TIMEOUT_HEADER, VERSION, additions};
+use super::{FACTORY, Fault, Opened, Reply, Request, TIMEOUT_HEADER, TOO_LARGE, VERSION, additions};
 use crate::config::{AMQP_PORT, Config, Host};
 use crate::net::{Endpoint, Stream, time_left};
 use crate::{Error, Kind, Result};
@@ -107,6 +107,7 @@ impl Service {
         })?;
         Reply::read(&body, self.last_id)
             .filter(|answer| status == 200 || answer.is_err())
+            .or_else(|| (status == TOO_LARGE).then(|| Err(Fault::with_cause(TOO_LARGE, too_large_for_proxy()))))
             .ok_or_else(|| not_json_rpc(&self.line.endpoint.host, &format!("HTTP {status}")))
     }
 }
@@ -122,6 +123,10 @@ fn not_json_rpc(host: &Host, answer: &str) -> Error {
     Error::unreachable(format!(
         "the server answered {answer}, and no JSON-RPC reply; if this is RabbitMQ's management port, use amqp://{broker}"
     ))
+}
+
+fn too_large_for_proxy() -> Error {
+    Error::invalid("the request is too large for a proxy in front of the server (HTTP 413): raise its body limit")
 }
 
 fn open_refusal(fault: &Fault) -> Error {

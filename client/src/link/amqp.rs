@@ -104,6 +104,14 @@ impl Link for AmqpLink {
         }
     }
 
+    fn linger(&self, deadline: Instant) -> bool {
+        self.socket.stream.await_answer(self.socket.has_output(), deadline).is_ok()
+    }
+
+    fn blocked(&self) -> Option<&Error> {
+        self.socket.connection.blocked()
+    }
+
     fn rest(&mut self) {
         self.socket.connection.shrink();
     }

@@ -5,8 +5,9 @@ use std::time::Instant;
 use super::{Link, Ticket};
 use crate::amqp::Method;
 use crate::jsonrpc::additions::{self, Announcement, MAX_BATCH, Report};
-use crate::jsonrpc::{Answer, Called, Fault, Service, fields};
+use crate::jsonrpc::{Answer, Called, Fault, Service, TOO_LARGE, fields};
 use crate::outbox::{History, Outbox, Parcel};
+use crate::session::CLOSE_TIMEOUT;
 use crate::{Error, Kind, Result};
 
 /// Enough to keep the broker busy, and little enough to be confirmed well within a deadline.
@@ -17,13 +18,19 @@ const ENVELOPE: usize = 128;
 pub struct GatewayLink {
     service: Service,
     max_bytes: usize,
+    batch_bytes: usize,
     /// The batch that the gateway is still working on, and how often it has said so.
     pending: Option<(Vec<Parcel<Ticket>>, usize)>,
 }
 
 impl GatewayLink {
     pub fn new(service: Service, announcement: &Announcement) -> Self {
-        Self { service, max_bytes: announcement.max_request_bytes.saturating_sub(ENVELOPE), pending: None }
+        Self {
+            service,
+            max_bytes: announcement.max_request_bytes.saturating_sub(ENVELOPE),
+            batch_bytes: BATCH_BYTES,
+            pending: None,
+        }
     }
 
     fn send(&mut self, batch: &[Parcel<Ticket>], deadline: Instant) -> Answer<Report> {
@@ -35,11 +42,19 @@ impl GatewayLink {
         self.service.call_with_bytes(additions::PUBLISH, batch.iter().map(|parcel| parcel.message.record()), deadline)
     }
 
+    /// A session drops its link on most outages, and each would leave a token behind.
+    fn heard(&mut self, error: Error, deadline: Instant) -> Error {
+        if error.kind.ends_link() {
+            self.service.close(deadline.min(Instant::now() + CLOSE_TIMEOUT));
+        }
+        error
+    }
+
     fn take_batch(&self, outbox: &mut Outbox<Ticket>) -> Vec<Parcel<Ticket>> {
         let mut bytes = 0;
         let fitting = outbox.waiting.iter().take(MAX_BATCH).take_while(|parcel| {
             bytes += parcel.message.record().len();
-            bytes <= BATCH_BYTES.min(self.max_bytes)
+            bytes <= self.batch_bytes.min(self.max_bytes)
         });
         let count = fitting.count().max(1);
         outbox.waiting.drain(..count).collect()
@@ -61,9 +76,18 @@ impl Link for GatewayLink {
                 self.pending = Some((batch, rounds + 1));
                 return Ok(());
             }
-            Ok(Ok(report)) if report.is_about(batch.len()) => return apply(report, batch, outbox),
+            Ok(Ok(report)) if report.is_about(batch.len()) => {
+                return apply(report, batch, outbox).map_err(|outage| self.heard(outage, deadline));
+            }
+            // A proxy's limit is known only by meeting it.
+            Ok(Err(fault)) if fault.code == TOO_LARGE && batch.len() > 1 => {
+                self.batch_bytes = batch.iter().map(|parcel| parcel.message.record().len()).sum::<usize>() / 2;
+                outbox.put_back(batch.into_iter(), History::Unsent);
+                return Ok(());
+            }
             Ok(Ok(_)) => (unexpected(), History::Unanswered),
-            Ok(Err(fault)) if fault.is_session_gone() || fault.cause().is_some() => (explain(&fault), History::Unsent),
+            Ok(Err(fault)) if fault.is_session_gone() => (explain(&fault), History::Unsent),
+            Ok(Err(fault)) if fault.cause().is_some() => (self.heard(explain(&fault), deadline), History::Unsent),
             Ok(Err(fault)) => (explain(&fault), History::Unanswered),
             Err(error) if self.service.was_sent() => (error, History::Unanswered),
             Err(error) => (error, History::Unsent),
@@ -81,7 +105,8 @@ impl Link for GatewayLink {
         method.encode(&mut encoded);
         match self.service.call_with_bytes::<Called>(additions::INVOKE, [&encoded[..]].into_iter(), deadline) {
             Ok(Ok(called)) => fields::read_method(&called.method, &called.args).ok_or_else(unexpected),
-            Ok(Err(fault)) => Err(explain(&fault)),
+            Ok(Err(fault)) if fault.is_session_gone() => Err(explain(&fault)),
+            Ok(Err(fault)) => Err(self.heard(explain(&fault), deadline)),
             Err(error) if error.kind == Kind::TimedOut && self.service.was_sent() => Err(error.unconfirmed()),
             Err(error) => Err(error),
         }

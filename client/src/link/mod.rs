@@ -10,9 +10,9 @@ use std::time::Instant;
 
 pub use route::{open, resolved};
 
-use crate::Result;
 use crate::amqp::Method;
 use crate::outbox::Outbox;
+use crate::{Error, Result};
 
 /// Tells a session's messages apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +23,8 @@ pub struct Ticket {
     pub index: u64,
     /// Its position among all deferred messages, whatever their session.
     pub serial: u64,
+    /// Which of several running handlers deferred it, or 0.
+    pub handler: u64,
 }
 
 pub trait Link: Send {
@@ -34,6 +36,16 @@ pub trait Link: Send {
 
     /// Makes a topology call, with no message in flight.
     fn call(&mut self, method: &Method, deadline: Instant) -> Result<Method>;
+
+    /// Waits until an advance with no deadline may have something to do, and gives up on nothing.
+    /// Returns false at the deadline, or at once where the route cannot wait so.
+    fn linger(&self, _deadline: Instant) -> bool {
+        false
+    }
+
+    fn blocked(&self) -> Option<&Error> {
+        None
+    }
 
     /// Gives back memory while nothing is in flight.
     fn rest(&mut self) {}

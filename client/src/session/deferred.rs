@@ -66,21 +66,23 @@ impl Deferred {
         orphaned
     }
 
-    /// Starts the count again for every owner with no failure left to report.
-    pub fn close_clean_accounts(&mut self) {
-        self.counts.retain(|owner, _| self.failures.iter().any(|failure| failure.ticket.owner == *owner));
+    /// Starts the count again for each owner from `first` on that has no failure left to report.
+    pub fn close_clean_accounts(&mut self, first: u64) {
+        self.counts
+            .retain(|owner, _| *owner < first || self.failures.iter().any(|failure| failure.ticket.owner == *owner));
     }
 
-    pub(super) fn admit(&mut self, message: &Message, owner: u64, serial: u64) -> Ticket {
+    /// Fills in the ticket's index.
+    pub(super) fn admit(&mut self, message: &Message, ticket: Ticket) -> Ticket {
         if self.is_settled() {
             (self.bytes_since_send, self.could_not_connect) = (0, false);
         }
         self.unsettled += 1;
         self.bytes += message.record().len();
         self.bytes_since_send += message.record().len();
-        let count = self.counts.entry(owner).or_default();
+        let count = self.counts.entry(ticket.owner).or_default();
         *count += 1;
-        Ticket { owner, index: *count - 1, serial }
+        Ticket { index: *count - 1, ..ticket }
     }
 
     /// True once for each write's worth of messages.

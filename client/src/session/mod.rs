@@ -45,6 +45,7 @@ pub struct Session {
     outbox: Outbox<Ticket>,
     /// The outcome of the message that [`Session::publish`] waits for.
     awaited: Option<std::result::Result<(), Box<Failure>>>,
+    awaited_ticket: Ticket,
     opened: u64,
     published: u64,
     failed: u64,
@@ -62,6 +63,7 @@ impl Session {
             backoff: Backoff::default(),
             outbox: Outbox::default(),
             awaited: None,
+            awaited_ticket: Ticket::default(),
             opened: 0,
             published: 0,
             failed: 0,
@@ -70,17 +72,27 @@ impl Session {
 
     /// Success means that the broker has confirmed the message and, if mandatory, routed it.
     pub fn publish(&mut self, message: Message) -> std::result::Result<(), Box<Failure>> {
-        self.outbox.push(message, Ticket::default());
-        if let Err(error) = self.drive(self.deadline(), |session| session.awaited.is_some()) {
-            self.outbox.give_up(&error, |parcel| parcel.ticket == Ticket::default());
+        self.awaited_ticket.index += 1;
+        let ticket = self.awaited_ticket;
+        // Behind deferred messages it may have to be left in flight.
+        let copy = (!self.deferred.is_settled()).then(|| message.clone());
+        self.outbox.push(message, ticket);
+        let driven = self.drive(self.deadline(), |session| session.awaited.is_some());
+        if let Err(error) = &driven {
+            self.outbox.give_up(error, |parcel| parcel.ticket == ticket);
             self.collect();
         }
         self.rest();
-        self.awaited.take().expect("the message was settled or given up")
+        self.awaited_ticket.index += 1;
+        self.awaited.take().unwrap_or_else(|| {
+            let (error, message) =
+                driven.err().zip(copy).expect("only a drive that ran out of time leaves it unsettled");
+            Err(Box::new(Failure { ticket, message, error: error.unconfirmed() }))
+        })
     }
 
     /// Takes the message, unless the window is full and stays so. [`Session::settle`] finishes the job.
-    pub fn defer(&mut self, message: Message, owner: u64, serial: u64) -> Result<()> {
+    pub fn defer(&mut self, message: Message, ticket: Ticket) -> Result<()> {
         if self.deferred.is_full() {
             let driven =
                 self.drive(self.deadline(), |session| !session.deferred.is_full() || session.deferred.is_settled());
@@ -88,7 +100,7 @@ impl Session {
                 return Err(self.deferred.no_room(driven.err()));
             }
         }
-        let ticket = self.deferred.admit(&message, owner, serial);
+        let ticket = self.deferred.admit(&message, ticket);
         self.outbox.push(message, ticket);
         if self.deferred.is_due_to_send() {
             self.send_without_waiting();
@@ -105,6 +117,21 @@ impl Session {
             }
         }
         self.rest();
+    }
+
+    /// Like [`Session::settle`], but an alarm is an error that leaves the messages in flight.
+    pub fn settle_unless_blocked(&mut self) -> Result<()> {
+        let deadline = self.deadline();
+        self.send_without_waiting();
+        while !self.deferred.is_settled() {
+            if let Some(blocked) = self.link.as_ref().and_then(|link| link.blocked()) {
+                return Err(blocked.clone());
+            }
+            if !self.linger(deadline) {
+                self.settle();
+            }
+        }
+        Ok(())
     }
 
     /// Makes a topology call, after the deferred messages that came before it.
@@ -137,10 +164,29 @@ impl Session {
     }
 
     fn drive(&mut self, deadline: Instant, is_done: impl Fn(&Self) -> bool) -> Result<()> {
+        let mut has_progressed = false;
         while !is_done(self) {
-            self.step(deadline)?;
+            // A broker that is working through deferred messages must not be judged by what time is left.
+            let is_late = has_progressed && time_left(deadline) < self.config.call_timeout / 2;
+            if is_late && self.link.is_some() && !self.deferred.is_settled() {
+                if !self.linger(deadline) {
+                    return Err(Error::timed_out().context("the broker is still confirming deferred messages"));
+                }
+            } else {
+                self.step(deadline)?;
+                has_progressed = true;
+            }
         }
         Ok(())
+    }
+
+    /// Returns whether there may be more to do by the deadline.
+    fn linger(&mut self, deadline: Instant) -> bool {
+        let is_ready = self.link.as_ref().is_some_and(|link| link.linger(deadline));
+        if is_ready {
+            self.send_without_waiting();
+        }
+        is_ready
     }
 
     fn step(&mut self, deadline: Instant) -> Result<()> {
@@ -162,15 +208,17 @@ impl Session {
         self.backoff.check(Instant::now())?;
         let (mut pause, mut earlier) = (Duration::ZERO, None);
         let error = loop {
+            let mut was_connected = false;
             let is_hurried = time_left(deadline) < self.config.call_timeout / 4;
             let error = match self.connect(deadline) {
                 // With the last scrap of time, a timeout says less than the refusals before it.
                 Err(error) => earlier.filter(|_| is_hurried && error.kind == Kind::TimedOut).unwrap_or(error),
                 Ok(mut link) => match work(&mut *link, &mut self.outbox) {
-                    Err(error) if error.kind == Kind::Unreachable => error,
-                    Err(error) if matches!(error.kind, Kind::TimedOut | Kind::Unconfirmed | Kind::Authentication) => {
-                        break error;
+                    Err(error) if error.kind == Kind::Unreachable => {
+                        was_connected = true;
+                        error
                     }
+                    Err(error) if error.kind.ends_link() => break error,
                     answer => {
                         self.link = Some(link);
                         self.backoff = Backoff::default();
@@ -179,8 +227,12 @@ impl Session {
                 },
             };
             let left = time_left(deadline);
-            if !self.was_working || !matches!(error.kind, Kind::Unreachable | Kind::TimedOut) || left <= pause / 4 {
+            if !self.was_working || !matches!(error.kind, Kind::Unreachable | Kind::TimedOut) {
                 break error;
+            }
+            if left <= pause / 4 {
+                // A peer that lets us in and then fails would cost every call its whole deadline.
+                break if was_connected { error.with_kind(Kind::TimedOut) } else { error };
             }
             std::thread::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0).min(left / 2));
             (pause, earlier) = ((pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE), Some(error));
@@ -214,7 +266,12 @@ impl Session {
         }
         match self.connect(self.deadline()) {
             Ok(mut link) => self.link = link.advance(&mut self.outbox, None).ok().map(|()| link),
-            Err(_) => self.deferred.could_not_connect = true,
+            Err(error) => {
+                self.deferred.could_not_connect = true;
+                if error.kind == Kind::TimedOut {
+                    self.give_up_on_link(&error);
+                }
+            }
         }
         self.collect();
     }
@@ -227,7 +284,8 @@ impl Session {
                 Box::new(Failure { ticket, error: parcel.history.verdict(error), message: parcel.message })
             });
             match ticket.owner {
-                0 => self.awaited = Some(outcome),
+                0 if ticket == self.awaited_ticket => self.awaited = Some(outcome),
+                0 => {}
                 _ => self.deferred.record(size, outcome),
             }
         }

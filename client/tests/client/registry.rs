@@ -5,6 +5,8 @@ use vorpal_bunny_client::config::{Arguments, Config};
 use vorpal_bunny_client::message::Table;
 use vorpal_bunny_client::registry::{MAX_SESSIONS, Registry};
 
+use vorpal_bunny_client::session::Ticket;
+
 use crate::support::message;
 
 const THREADS: u64 = 16;
@@ -42,7 +44,9 @@ fn a_threads_deferred_messages_stay_its_own_while_all_evict() {
     let request = |owner| {
         for serial in 0..100 {
             registry
-                .with(&config(0), |session| session.defer(message("", Table::default(), b""), owner, serial))
+                .with(&config(0), |session| {
+                    session.defer(message("", Table::default(), b""), Ticket { owner, serial, ..Ticket::default() })
+                })
                 .unwrap();
             (1..5).for_each(|step| registry.with(&config(serial as usize + step), |_| {}));
         }

@@ -1,13 +1,16 @@
 //! Topology calls, one at a time on a channel of their own.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 use vorpal_bunny_client::amqp::{Caller, Connection, Event, Method};
 use vorpal_bunny_client::{Error, Result};
 
 use super::relay::MEANINGFUL_WAIT;
+
+/// Past this, the small risk of a duplicate is better than holding everyone up.
+const LONGEST_QUIET: Duration = Duration::from_millis(50);
 
 pub struct Call {
     pub method: Method,
@@ -27,11 +30,12 @@ pub struct Calls {
     caller: Caller,
     waiting: VecDeque<Call>,
     sent: Option<Sent>,
+    quiet_since: Option<Instant>,
 }
 
 impl Calls {
     pub fn new(channel: u16) -> Self {
-        Self { caller: Caller::new(channel), waiting: VecDeque::new(), sent: None }
+        Self { caller: Caller::new(channel), waiting: VecDeque::new(), sent: None, quiet_since: None }
     }
 
     pub fn push(&mut self, call: Call) {
@@ -43,23 +47,25 @@ impl Calls {
     }
 
     /// Whether messages have to wait, since the broker may answer this call by closing the connection.
-    pub fn needs_quiet(&self) -> bool {
-        self.current().is_some_and(|call| match &call.method {
+    pub fn needs_quiet(&mut self, now: Instant) -> bool {
+        let is_risky = self.current().is_some_and(|call| match &call.method {
             _ if call.is_suspect => true,
             Method::ExchangeDeclare { kind, .. } => !matches!(&kind[..], b"direct" | b"fanout" | b"topic" | b"headers"),
             Method::QueueDeclare { durable, .. } => !durable,
             _ => false,
-        })
+        });
+        self.quiet_since = is_risky.then(|| self.quiet_since.unwrap_or(now));
+        self.quiet_since.is_some_and(|since| now < since + LONGEST_QUIET)
     }
 
     /// Sends the next call if it may go. `is_quiet` says that no message is in flight.
-    pub fn send(&mut self, connection: &mut Connection, is_quiet: bool) -> Option<&Method> {
-        if self.sent.is_some() || connection.blocked().is_some() || (self.needs_quiet() && !is_quiet) {
+    pub fn send(&mut self, connection: &mut Connection, is_quiet: bool, now: Instant) -> Option<&Method> {
+        if self.sent.is_some() || connection.blocked().is_some() || (self.needs_quiet(now) && !is_quiet) {
             return None;
         }
         let call = self.waiting.pop_front()?;
         self.caller.send(connection, &call.method);
-        self.sent.insert(Sent { call: Some(call), at: Instant::now() }).call.as_ref().map(|call| &call.method)
+        self.sent.insert(Sent { call: Some(call), at: now }).call.as_ref().map(|call| &call.method)
     }
 
     pub fn handle(&mut self, event: Event) {
@@ -99,7 +105,7 @@ impl Calls {
 
     /// Gets ready for a new connection. There is a `cause` where nothing else was in flight on the last.
     pub fn restart(&mut self, is_provoked: bool, cause: Option<&Error>) {
-        self.caller = Caller::new(self.caller.channel());
+        (self.caller, self.quiet_since) = (Caller::new(self.caller.channel()), None);
         let Some(Sent { call: Some(call), .. }) = self.sent.take() else { return };
         match cause.filter(|_| is_provoked) {
             Some(cause) => _ = call.reply.send(Err(cause.clone())),

@@ -3,6 +3,7 @@
 mod calls;
 mod relay;
 mod task;
+mod track;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

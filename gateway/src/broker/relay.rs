@@ -6,26 +6,16 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 use vorpal_bunny_client::amqp::{Connection, Event, Lane, Method, Proven};
 use vorpal_bunny_client::jsonrpc::additions::Failure;
-use vorpal_bunny_client::outbox::{History, Outbox};
+use vorpal_bunny_client::outbox::History;
 use vorpal_bunny_client::{Error, Kind, Result};
 
 use super::Job;
 use super::calls::Calls;
+use super::track::Track;
 use crate::metrics::Share;
 
 /// A shorter wait is the caller's impatience, and says nothing about the connection.
 pub const MEANINGFUL_WAIT: Duration = Duration::from_millis(250);
-
-/// While a confirm is due, a few small messages wait this long at most for others to join them.
-/// The broker spends a third as much on a message that comes in a group.
-const GATHER_TIME: Duration = Duration::from_millis(1);
-const GATHER_MESSAGES: usize = 32;
-const GATHER_BODY: usize = 16 << 10;
-
-struct Ticket {
-    batch: u64,
-    index: usize,
-}
 
 /// One request's messages.
 struct Batch {
@@ -36,29 +26,6 @@ struct Batch {
     deadline: Instant,
     reply: oneshot::Sender<Vec<Failure>>,
     _held: Share,
-}
-
-struct Track {
-    lane: Lane<Ticket>,
-    outbox: Outbox<Ticket>,
-    last_sent: Instant,
-}
-
-impl Track {
-    fn gathers_until(&self, now: Instant) -> Option<Instant> {
-        let waiting = &self.outbox.waiting;
-        let is_few = (1..GATHER_MESSAGES).contains(&waiting.len())
-            && waiting.iter().all(|parcel| parcel.message.body().len() < GATHER_BODY);
-        Some(self.last_sent + GATHER_TIME).filter(|until| *until > now && !self.lane.is_idle() && is_few)
-    }
-
-    fn send(&mut self, connection: &mut Connection, proven: &Proven, now: Instant) -> bool {
-        let has_sent = self.gathers_until(now).is_none() && self.lane.send(connection, &mut self.outbox, proven);
-        if has_sent {
-            self.last_sent = now;
-        }
-        has_sent
-    }
 }
 
 pub struct Relay {
@@ -76,11 +43,7 @@ pub struct Relay {
 impl Default for Relay {
     fn default() -> Self {
         Self {
-            tracks: [1, 2].map(|channel| Track {
-                lane: Lane::new(channel),
-                outbox: Outbox::default(),
-                last_sent: Instant::now(),
-            }),
+            tracks: [1, 2].map(Track::new),
             proven: Proven::default(),
             batches: BTreeMap::new(),
             last_batch: 0,
@@ -119,10 +82,7 @@ impl Relay {
                 let is_recovered =
                     self.batches.first_key_value().is_some_and(|(first, _)| *first > self.last_restarted_batch);
                 let is_proven = is_recovered && messages.iter().all(|message| self.proven.covers(message));
-                let outbox = &mut self.tracks[usize::from(!is_proven)].outbox;
-                for (index, message) in messages.into_iter().enumerate() {
-                    outbox.push(message, Ticket { batch: self.last_batch, index });
-                }
+                self.tracks[usize::from(!is_proven)].push(self.last_batch, messages);
             }
         }
     }
@@ -130,13 +90,13 @@ impl Relay {
     /// Hands the connection what may go now. Returns whether there was anything.
     pub fn send(&mut self, connection: &mut Connection, now: Instant) -> bool {
         let is_quiet = self.tracks.iter().all(|track| track.lane.is_idle());
-        if let Some(method) = self.calls.send(connection, is_quiet) {
+        if let Some(method) = self.calls.send(connection, is_quiet, now) {
             if matches!(method, Method::ExchangeDelete { .. }) {
                 self.proven = Proven::default();
             }
             return true;
         }
-        if self.calls.needs_quiet() {
+        if self.calls.needs_quiet(now) {
             return false;
         }
         // The unproven go first, or a busy connection would never have room for them.
@@ -167,7 +127,7 @@ impl Relay {
     /// Fails all that is not in flight.
     pub fn fail_waiting(&mut self, error: &Error) {
         self.awaiting_connection.drain(..).for_each(|reply| _ = reply.send(Err(error.clone())));
-        self.tracks.iter_mut().for_each(|track| track.outbox.give_up(error, |_| true));
+        self.tracks.iter_mut().for_each(|track| track.give_up(error, |_| true));
         self.calls.fail_waiting(error);
         self.collect();
     }
@@ -185,9 +145,9 @@ impl Relay {
                 && now > batch.started + MEANINGFUL_WAIT;
         }
         if !expired.is_empty() {
-            for Track { lane, outbox, .. } in &mut self.tracks {
-                lane.recall(outbox, |ticket| expired.contains(&ticket.batch));
-                outbox.give_up(&error(), |parcel| expired.contains(&parcel.ticket.batch));
+            for track in &mut self.tracks {
+                track.lane.recall(&mut track.outbox, |ticket| expired.contains(&ticket.batch));
+                track.give_up(&error(), |ticket| expired.contains(&ticket.batch));
             }
             self.collect();
         }
@@ -208,7 +168,7 @@ impl Relay {
             *lane = Lane::new(lane.channel());
         }
         let [first, second] = &mut self.tracks;
-        second.outbox.put_back(first.outbox.waiting.drain(..), History::Unsent);
+        second.take_over(first);
         self.last_restarted_batch = self.last_batch;
         self.proven = Proven::default();
         self.collect();
