@@ -1,26 +1,25 @@
-//! A session: one link at a time to one broker, and the recovery that all routes share.
+//! A session: the messages of one login, and what their senders are told, on whichever route.
 
 mod backoff;
 mod deferred;
+mod recovery;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use self::backoff::Backoff;
 pub use self::deferred::{Deferred, Failure};
+use self::recovery::Recovery;
 use crate::amqp::Method;
 use crate::config::{Config, Route};
+use crate::link;
 pub use crate::link::Ticket;
-use crate::link::{self, Link};
 use crate::message::{Defaults, Message};
-use crate::net::{Rotation, time_left};
+use crate::net::time_left;
 use crate::outbox::{History, Outbox};
 use crate::{Error, Kind, Result};
 
 /// How long a polite close may take.
 pub const CLOSE_TIMEOUT: Duration = Duration::from_millis(60);
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug)]
 pub struct Status {
@@ -37,16 +36,11 @@ pub struct Session {
     pub(crate) config: Arc<Config>,
     pub defaults: Defaults,
     pub deferred: Deferred,
-    link: Option<Box<dyn Link>>,
-    rotation: Rotation,
-    /// A session that was working keeps trying until the deadline.
-    was_working: bool,
-    backoff: Backoff,
+    recovery: Recovery,
     outbox: Outbox<Ticket>,
     /// The outcome of the message that [`Session::publish`] waits for.
     awaited: Option<std::result::Result<(), Box<Failure>>>,
     awaited_ticket: Ticket,
-    opened: u64,
     published: u64,
     failed: u64,
 }
@@ -57,14 +51,10 @@ impl Session {
             config,
             defaults: Defaults::default(),
             deferred: Deferred::default(),
-            link: None,
-            rotation: Rotation::default(),
-            was_working: false,
-            backoff: Backoff::default(),
+            recovery: Recovery::default(),
             outbox: Outbox::default(),
             awaited: None,
             awaited_ticket: Ticket::default(),
-            opened: 0,
             published: 0,
             failed: 0,
         }
@@ -124,7 +114,7 @@ impl Session {
         let deadline = self.deadline();
         self.send_without_waiting();
         while !self.deferred.is_settled() {
-            if let Some(blocked) = self.link.as_ref().and_then(|link| link.blocked()) {
+            if let Some(blocked) = self.recovery.link.as_ref().and_then(|link| link.blocked()) {
                 return Err(blocked.clone());
             }
             if !self.linger(deadline) {
@@ -138,11 +128,11 @@ impl Session {
     pub fn call(&mut self, method: &Method) -> Result<Method> {
         let deadline = self.deadline();
         self.drive(deadline, |session| session.deferred.is_settled())?;
-        self.recovering(deadline, |link, _| link.call(method, deadline))
+        self.recovery.run(&self.config, deadline, |link| link.call(method, deadline))
     }
 
     pub fn close(&mut self, deadline: Instant) {
-        if let Some(link) = self.link.take() {
+        if let Some(link) = self.recovery.link.take() {
             link.close(deadline);
         }
     }
@@ -152,8 +142,8 @@ impl Session {
         Status {
             url: config.access.url(),
             transport: if matches!(config.access.route, Route::JsonRpc { .. }) { "jsonrpc" } else { "amqp" },
-            connected: self.link.is_some(),
-            opened: self.opened,
+            connected: self.recovery.link.is_some(),
+            opened: self.recovery.opened,
             published: self.published,
             failed: self.failed,
         }
@@ -168,7 +158,7 @@ impl Session {
         while !is_done(self) {
             // A broker that is working through deferred messages must not be judged by what time is left.
             let is_late = has_progressed && time_left(deadline) < self.config.call_timeout / 2;
-            if is_late && self.link.is_some() && !self.deferred.is_settled() {
+            if is_late && self.recovery.link.is_some() && !self.deferred.is_settled() {
                 if !self.linger(deadline) {
                     return Err(Error::timed_out().context("the broker is still confirming deferred messages"));
                 }
@@ -182,7 +172,7 @@ impl Session {
 
     /// Returns whether there may be more to do by the deadline.
     fn linger(&mut self, deadline: Instant) -> bool {
-        let is_ready = self.link.as_ref().is_some_and(|link| link.linger(deadline));
+        let is_ready = self.recovery.link.as_ref().is_some_and(|link| link.linger(deadline));
         if is_ready {
             self.send_without_waiting();
         }
@@ -190,7 +180,7 @@ impl Session {
     }
 
     fn step(&mut self, deadline: Instant) -> Result<()> {
-        let advanced = self.recovering(deadline, |link, outbox| link.advance(outbox, Some(deadline)));
+        let advanced = self.recovery.run(&self.config, deadline, |link| link.advance(&mut self.outbox, Some(deadline)));
         if let Err(error @ Error { kind: Kind::TimedOut | Kind::Blocked, .. }) = &advanced {
             // The broker may only be slow, and sending these again would double them.
             self.outbox.give_up(error, |parcel| parcel.history == History::Unanswered);
@@ -199,81 +189,13 @@ impl Session {
         advanced
     }
 
-    /// Runs `work` on a link, and again on a new one for as long as that can help.
-    fn recovering<T>(
-        &mut self,
-        deadline: Instant,
-        mut work: impl FnMut(&mut dyn Link, &mut Outbox<Ticket>) -> Result<T>,
-    ) -> Result<T> {
-        self.backoff.check(Instant::now())?;
-        let (mut pause, mut earlier) = (Duration::ZERO, None);
-        let error = loop {
-            let mut was_connected = false;
-            let is_hurried = time_left(deadline) < self.config.call_timeout / 4;
-            let error = match self.connect(deadline) {
-                // With the last scrap of time, a timeout says less than the refusals before it.
-                Err(error) => earlier.filter(|_| is_hurried && error.kind == Kind::TimedOut).unwrap_or(error),
-                Ok(mut link) => match work(&mut *link, &mut self.outbox) {
-                    Err(error) if error.kind == Kind::Unreachable => {
-                        was_connected = true;
-                        error
-                    }
-                    Err(error) if error.kind.ends_link() => break error,
-                    answer => {
-                        self.link = Some(link);
-                        self.backoff = Backoff::default();
-                        return answer;
-                    }
-                },
-            };
-            let left = time_left(deadline);
-            if !self.was_working || !matches!(error.kind, Kind::Unreachable | Kind::TimedOut) {
-                break error;
-            }
-            if left <= pause / 4 {
-                // A peer that lets us in and then fails would cost every call its whole deadline.
-                break if was_connected { error.with_kind(Kind::TimedOut) } else { error };
-            }
-            std::thread::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0).min(left / 2));
-            (pause, earlier) = ((pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE), Some(error));
-        };
-        self.give_up_on_link(&error);
-        Err(error)
-    }
-
-    /// Takes the link out of the session, or opens one.
-    fn connect(&mut self, deadline: Instant) -> Result<Box<dyn Link>> {
-        if let Some(link) = self.link.take() {
-            return Ok(link);
-        }
-        let link = link::open(&self.config, &mut self.rotation, deadline)?;
-        self.opened += 1;
-        self.was_working = true;
-        Ok(link)
-    }
-
-    fn give_up_on_link(&mut self, error: &Error) {
-        self.was_working = false;
-        if matches!(error.kind, Kind::TimedOut | Kind::Unconfirmed) {
-            self.backoff.record_timeout(Instant::now());
-        }
-    }
-
     /// Any trouble leaves the messages waiting for a call that may wait.
     fn send_without_waiting(&mut self) {
-        if self.link.is_none() && (self.deferred.could_not_connect || self.backoff.check(Instant::now()).is_err()) {
-            return;
+        if self.recovery.link.is_some() || !self.deferred.could_not_connect {
+            self.deferred.could_not_connect =
+                !self.recovery.try_once(&self.config, |link| link.advance(&mut self.outbox, None));
+            self.collect();
         }
-        match self.connect(self.deadline()) {
-            Ok(mut link) => self.link = link.advance(&mut self.outbox, None).ok().map(|()| link),
-            Err(error) => {
-                self.deferred.could_not_connect = true;
-                if error.kind == Kind::TimedOut {
-                    self.give_up_on_link(&error);
-                }
-            }
-        }
-        self.collect();
     }
 
     fn collect(&mut self) {
@@ -295,7 +217,7 @@ impl Session {
         if self.deferred.is_settled() {
             self.outbox.waiting.shrink_to(4);
             self.outbox.settled.shrink_to(4);
-            self.link.iter_mut().for_each(|link| link.rest());
+            self.recovery.link.iter_mut().for_each(|link| link.rest());
         }
     }
 }
