@@ -104,6 +104,19 @@ final class ConsumeTest extends ConsumingTestCase
         }
     }
 
+    public function testAFailureOfWhatAHookDeferredFailsTheScript(): void
+    {
+        foreach (['on_tick', 'on_error'] as $hook) {
+            $worker = self::worker($this->queueOf(['a']), <<<'PHP'
+                $hooks = [$hook => fn () => $vb->publishDeferred('nowhere', '', 'lost')];
+                $vb->consume($queue, fn () => throw new LogicException(), ...$hooks, limit: 1);
+                PHP, compact('hook'));
+
+            self::assertSame(255, $worker->wait(), $hook);
+            self::assertStringContainsString('nowhere', $worker->errors());
+        }
+    }
+
     public function testAnyCallableHandles(): void
     {
         $queue = $this->queueOf(['method', 'magic', 'function']);

@@ -53,9 +53,11 @@ final class FailedCopyTest extends ConsumingTestCase
         $this->assertSurvives($this->queueOf(['job']), $handler, $retry);
     }
 
-    public function testAnAlarmDelaysTheCopyAndNotSigterm(): void
+    public function testAnAlarmNeitherRepeatsTheCopyNorDelaysSigterm(): void
     {
         $queues = [$this->queueOf(['job']), $this->queueOf(['job'])];
+        // With a dead queue to take it, a copy that was sent twice would show.
+        self::observer()->declareQueue("$queues[1].dead");
         self::broker()->admin()->raiseAlarm();
         try {
             [$stopped, $patient] = $workers = array_map(fn (string $queue) => self::worker($queue, <<<'PHP'
@@ -73,7 +75,7 @@ final class FailedCopyTest extends ConsumingTestCase
         self::assertSame(0, $patient->wait());
         self::assertLeft(['job'], $queues[0]);
         self::assertLeft([], $queues[1]);
-        self::assertContains('job', self::observer()->bodies("$queues[1].dead"));
+        self::assertDead(['job'], $queues[1]);
     }
 
     public function testTheOriginalSurvivesWhileTheCopyIsOnItsWay(): void

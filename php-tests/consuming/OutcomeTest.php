@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace VorpalBunny\Tests\Consuming;
 
 use VorpalBunny\Delivery;
+use VorpalBunny\Dispatcher;
 use VorpalBunny\FlushException;
 use VorpalBunny\Tests\Rig\Proxy;
 use VorpalBunny\Tests\Rig\Wait;
@@ -46,6 +47,18 @@ final class OutcomeTest extends ConsumingTestCase
         self::assertSame([1, 2], $this->handled('attempt'));
         self::assertDead(['job'], $queue);
         self::assertLeft([], $queue);
+    }
+
+    public function testAGeneratorIsAnErrorSinceNoneOfItRuns(): void
+    {
+        $queue = $this->queueOf(['for consume', 'for listen']);
+        $generator = fn () => yield;
+        $options = ['retry' => [], 'limit' => 1] + $this->defaultOptions();
+        $events = (new Dispatcher($this->vb, ''))->on('#', $generator);
+
+        self::assertThrows(\Error::class, fn () => $this->vb->consume($queue, $generator, ...$options), 'generator');
+        self::assertThrows(\Error::class, fn () => $events->listen($queue, ...$options), 'generator');
+        self::assertDead(['for consume', 'for listen'], $queue);
     }
 
     public static function settlements(): array
@@ -96,6 +109,36 @@ final class OutcomeTest extends ConsumingTestCase
         self::assertStringContainsString('nowhere', $worker->errors());
         self::assertDead(['bad'], $queue);
         self::assertLeft([], $queue);
+    }
+
+    public function testAFailureIsChargedToTheFiberThatDeferredTheMessage(): void
+    {
+        $start = function (string $queue, callable $work): \Fiber {
+            $handler = fn () => [$work(), \Fiber::suspend()];
+            $fiber = new \Fiber(fn () => $this->consume($queue, $handler, retry: [], limit: 1));
+            $fiber->start();
+            return $fiber;
+        };
+        $fibers = [
+            $start($innocent = $this->queueOf(['innocent']), fn () => null),
+            $start($guilty = $this->queueOf(['guilty']), fn () => $this->vb->publishDeferred('nowhere', '', 'lost')),
+        ];
+        array_map(fn (\Fiber $fiber) => $fiber->resume(), $fibers);
+
+        self::assertDead(['guilty'], $guilty);
+        self::assertDead([], $innocent);
+    }
+
+    public function testWhatWasDeferredBeforeConsumeIsStillCountedByFlush(): void
+    {
+        [$earlier, $results] = [new \VorpalBunny(self::url()), $this->queue()];
+        $earlier->publishDeferred('', $results, 'a');
+        $earlier->publishDeferred('', $results, 'b');
+
+        $this->consume($this->queueOf(['job']), fn () => $this->vb->publishDeferred('', $results, 'c'), limit: 1);
+
+        self::assertSame(2, $earlier->flush());
+        self::assertQueueHolds(['a', 'b', 'c'], $results);
     }
 
     public static function publishers(): array

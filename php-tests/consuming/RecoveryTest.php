@@ -4,6 +4,8 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Consuming;
 
+use PhpAmqpLib\Message\AMQPMessage;
+use PhpAmqpLib\Wire\AMQPTable;
 use VorpalBunny\Delivery;
 use VorpalBunny\RefusedException;
 use VorpalBunny\Tests\Rig\Proxy;
@@ -84,6 +86,37 @@ final class RecoveryTest extends ConsumingTestCase
             }, "a message by $routingKey");
         }
         self::assertSame([$name, 2], [$subscription->queue, $proxy->accepted()]);
+    }
+
+    public function testAStreamGoesOnWhereItLeftOff(): void
+    {
+        $proxy = new Proxy(self::broker()->port);
+        $stream = $this->queue(['x-queue-type' => 'stream']);
+        $subscription = (new \VorpalBunny(self::url(via: $proxy)))->subscribe($stream);
+        self::observer()->publish($stream, ['acked', 'unsettled']);
+        $subscription->next(self::PATIENCE)->ack();
+        $subscription->next(self::PATIENCE);
+
+        $proxy->now(Proxy::HOLD);
+        self::observer()->publish($stream, ['meanwhile']);
+        $proxy->now(Proxy::RESET);
+        $proxy->release();
+
+        self::assertSame('unsettled', $subscription->next(self::PATIENCE)?->body);
+        self::assertSame('meanwhile', $subscription->next(self::PATIENCE)?->body);
+    }
+
+    /** @dataProvider queueTypes */
+    public function testAForwardedStreamOffsetDoesNotStopAnOrdinaryQueueResuming(array $type): void
+    {
+        $proxy = new Proxy(self::broker()->port);
+        $forwarded = new AMQPMessage('one', ['application_headers' => new AMQPTable(['x-stream-offset' => 7])]);
+        $subscription = (new \VorpalBunny(self::url(via: $proxy)))->subscribe($this->queueOf([$forwarded], $type));
+        $subscription->next(self::PATIENCE);
+
+        $proxy->now(Proxy::RESET);
+
+        self::assertTrue($subscription->next(self::PATIENCE)?->redelivered);
     }
 
     public function testMissingHeartbeatsMeanANewConnection(): void

@@ -101,6 +101,38 @@ final class SignalTest extends ConsumingTestCase
         self::assertEndsCleanly($worker, 1);
     }
 
+    public function testAStopThatComesWhileListenIsDeclaringIsNotForgotten(): void
+    {
+        $proxy = new Proxy(self::broker()->port);
+        $proxy->at(Proxy::DOWN, Proxy::method(50, 11), Proxy::HOLD);
+        $worker = self::worker($this->workQueueName(), <<<'PHP'
+            pcntl_async_signals(true);
+            pcntl_signal(SIGTERM, fn () => $vb->stop());
+            (new VorpalBunny\Dispatcher($vb, ''))->on('#', 'is_object')->listen($queue);
+            PHP, ['url' => self::url(via: $proxy)]);
+        Wait::until($proxy->triggered(...), 'the declaration');
+        $worker->signal(SIGTERM);
+        $proxy->release();
+
+        self::assertEndsCleanly($worker, 5);
+    }
+
+    /** @dataProvider stopSignals */
+    public function testAChildForkedInAHandlerCanBeEnded(int $signal): void
+    {
+        $worker = self::worker($this->queueOf(['a']), <<<'PHP'
+            $vb->consume($queue, function () use ($signal) {
+                $child = pcntl_fork() ?: exit(sleep(5));
+                posix_kill($child, $signal);
+                pcntl_wait($status);
+                echo pcntl_wtermsig($status);
+            }, limit: 1);
+            PHP, compact('signal'));
+
+        self::assertEndsCleanly($worker);
+        self::assertSame("$signal", $worker->output());
+    }
+
     public function testAHandlerThatIsSetDuringConsumeOutlastsIt(): void
     {
         $worker = self::worker($this->queueOf(['a']), <<<'PHP'

@@ -87,6 +87,14 @@ final class SubscriptionTest extends ConsumingTestCase
         self::assertSame('polled', Wait::until(fn () => $subscription->next(0), 'the message')->body);
     }
 
+    public function testZeroTakesAMessageThatNeedsManyReads(): void
+    {
+        $subscription = $this->vb->subscribe($this->queueOf([str_repeat('x', 1 << 20)]));
+        sleep(1);
+
+        self::assertSame(1 << 20, strlen($subscription->next(0)->body ?? ''));
+    }
+
     public function testNextWithoutATimeoutOutwaitsTheCallTimeout(): void
     {
         $worker = self::worker($queue = $this->queue(), 'echo $vb->subscribe($queue)->next()->body;', [
@@ -121,6 +129,7 @@ final class SubscriptionTest extends ConsumingTestCase
         $subscription->next(self::PATIENCE)->ack();
         $subscription->close();
         $subscription->close();
+        $held->ack();
 
         self::assertNull(self::assertTakes(0, 0.5, fn () => $subscription->next(self::PATIENCE)));
         self::assertLeft([$held->body, 'unread'], $queue);
@@ -132,6 +141,8 @@ final class SubscriptionTest extends ConsumingTestCase
         $held = $subscription->next(self::PATIENCE);
         unset($subscription);
 
+        self::assertThrows(\LogicException::class, $held->ack(...), 'subscription');
+        self::assertNull($held->settlement());
         self::assertLeft([$held->body], $queue);
     }
 
@@ -205,8 +216,10 @@ final class SubscriptionTest extends ConsumingTestCase
     {
         $stream = $this->queueOf(['0', '1', '2'], ['x-queue-type' => 'stream']);
         $subscription = $this->vb->subscribe($stream, arguments: ['x-stream-offset' => 1]);
+        $delivery = $subscription->next(self::PATIENCE);
 
-        self::assertSame('1', $subscription->next(self::PATIENCE)->body);
+        self::assertSame('1', $delivery->body);
+        self::assertArrayNotHasKey('x-stream-offset', $delivery->properties['headers'] ?? []);
     }
 
     public function testEachHasAConnectionOfItsOwnWithAHeartbeat(): void
