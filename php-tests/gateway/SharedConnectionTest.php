@@ -65,6 +65,28 @@ final class SharedConnectionTest extends GatewayTestCase
         $gateway->stop(SIGKILL);
     }
 
+    public function testDeclaringATransientQueueHoldsUpNoPublisherBehindASlowQueue(): void
+    {
+        [$gateway, $slow, $healthy] = [new Gateway(), $this->queue(['x-queue-type' => 'quorum']), $this->queue()];
+        [$waiting, $declaring] = [self::session($gateway), self::session($gateway)];
+        array_map($waiting->publish(...), [$slow, $slow, $slow]);
+        $declare = ['queue.declare', [0, $this->queueName(), false, false, false, false, false, new \stdClass()]];
+
+        self::broker()->evaluate("sys:suspend('%2F_$slow')");
+        try {
+            $waiting->send(RpcClient::publishRequest($slow, 'x'));
+            usleep(200_000);
+            $declaring->send(RpcClient::request('call', $declare));
+            (new VorpalBunny($gateway->url()))->publish('', $healthy, 'not held up');
+        } finally {
+            self::broker()->evaluate("sys:resume('%2F_$slow')");
+        }
+
+        self::assertConfirmed($waiting->response()->json());
+        self::assertSame('queue.declare_ok', $declaring->response()->json()['result']['method']);
+        self::assertQueueHolds(['not held up'], $healthy);
+    }
+
     public function testRestartingItUnderLoadFailsNoPublish(): void
     {
         [$gateway, $fpm, $queue] = [new Gateway(), new Fpm(16), $this->queue()];
