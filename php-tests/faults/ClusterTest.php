@@ -5,7 +5,7 @@ declare(strict_types=1);
 namespace VorpalBunny\Tests\Faults;
 
 use VorpalBunny\Tests\Rig\{Broker, Cluster, Route};
-use VorpalBunny\{NackException, UnavailableException, UnconfirmedException};
+use VorpalBunny\{UnavailableException, UnconfirmedException};
 
 /** Three real nodes and a quorum queue. */
 final class ClusterTest extends FaultTestCase
@@ -39,10 +39,11 @@ final class ClusterTest extends FaultTestCase
         foreach ([SIGKILL, SIGTERM, SIGKILL] as $number => $signal) {
             foreach (['before', 'without'] as $when) {
                 $when === 'without' && $this->cluster->nodes[$number]->stop($signal);
+                // On RabbitMQ 3.10, a channel that starts publishing between two leaders can be nacked for many
+                // seconds. The campaign publishes through elections.
+                $this->cluster->awaitLeader($this->queue);
                 foreach ($clients as $route => $bunny) {
-                    $sent[] = $body = "route $route $when node $number";
-                    // RabbitMQ 3.10 nacks a new channel's messages while their queue is between leaders.
-                    self::repeatPast([NackException::class], fn () => $bunny->publish('', $this->queue, $body), 15);
+                    $bunny->publish('', $this->queue, $sent[] = "route $route $when node $number");
                 }
             }
             while (array_diff($sent, $received) && $delivery = $subscription->next(30)) {
