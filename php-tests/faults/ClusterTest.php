@@ -5,7 +5,7 @@ declare(strict_types=1);
 namespace VorpalBunny\Tests\Faults;
 
 use VorpalBunny\Tests\Rig\{Broker, Cluster, Route};
-use VorpalBunny\{UnavailableException, UnconfirmedException};
+use VorpalBunny\{NackException, UnavailableException, UnconfirmedException};
 
 /** Three real nodes and a quorum queue. */
 final class ClusterTest extends FaultTestCase
@@ -28,6 +28,18 @@ final class ClusterTest extends FaultTestCase
         parent::tearDown();
     }
 
+    /** RabbitMQ 3.10 goes on nacking such a channel after the election. */
+    public function testASessionThatFirstPublishesBetweenTwoLeadersRecovers(): void
+    {
+        $this->queue = $this->cluster->queue();
+        $bunny = new \VorpalBunny($this->cluster->nodes[1]->url(), call_timeout: self::DEADLINE);
+        $this->cluster->nodes[0]->stop(SIGKILL);
+
+        self::repeatPast([NackException::class], fn () => $bunny->publish('', $this->queue, 'in the end'), 30);
+
+        self::assertContains('in the end', $this->cluster->observer()->bodies($this->queue));
+    }
+
     /** Whichever nodes the clients and the queue's leader start on, each loses its node at least once. */
     public function testEveryNodeGoesDownInTurnAndNoCallerSeesIt(): void
     {
@@ -39,11 +51,10 @@ final class ClusterTest extends FaultTestCase
         foreach ([SIGKILL, SIGTERM, SIGKILL] as $number => $signal) {
             foreach (['before', 'without'] as $when) {
                 $when === 'without' && $this->cluster->nodes[$number]->stop($signal);
-                // On RabbitMQ 3.10, a channel that starts publishing between two leaders can be nacked for many
-                // seconds. The campaign publishes through elections.
-                $this->cluster->awaitLeader($this->queue);
                 foreach ($clients as $route => $bunny) {
-                    $bunny->publish('', $this->queue, $sent[] = "route $route $when node $number");
+                    $sent[] = $body = "route $route $when node $number";
+                    // RabbitMQ 3.10 nacks a new channel's messages while their queue is between leaders.
+                    self::repeatPast([NackException::class], fn () => $bunny->publish('', $this->queue, $body), 15);
                 }
             }
             while (array_diff($sent, $received) && $delivery = $subscription->next(30)) {

@@ -38,6 +38,7 @@ final class Broker
                 {module, Cluster} -> Cluster:join('{$nodes[0]->node}', disc);
                 _ -> rabbit_mnesia:join_cluster('{$nodes[0]->node}', disc)
             end, rabbit:start()");
+            $node->start();
         }
         return $nodes;
     }

@@ -47,16 +47,6 @@ final class Cluster
         return array_column($this->nodes, null, 'node')[$leader];
     }
 
-    /** Waits until every running node has recorded a running one as the queue's leader. */
-    public function awaitLeader(string $queue): void
-    {
-        $check = "{ok, Queue} = rabbit_amqqueue:lookup(rabbit_misc:r(<<\"/\">>, queue, <<\"$queue\">>)),
-            lists:member(element(2, amqqueue:get_pid(Queue)), [node() | nodes()])";
-        foreach ($this->nodes as $node) {
-            Wait::until(fn () => !$node->pid() || $node->evaluate($check) === 'true', "a leader of $queue", 30);
-        }
-    }
-
     /** Thaws or starts whichever node needs it. */
     public function heal(): void
     {

@@ -4,6 +4,7 @@
 //! travels alone unless one like it is [`Proven`], and after a close the unconfirmed go singly.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
 
 use super::connection::INTERNAL_ERROR;
 use super::proven::MAX_NAMES;
@@ -12,15 +13,25 @@ use crate::message::{Message, Properties};
 use crate::outbox::{History, Outbox, Parcel};
 use crate::{Error, Kind, Quoted};
 
+/// A channel that has been nacked is replaced, but not more often than this.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+
 struct InFlight<T> {
     parcel: Parcel<T>,
     alone: bool,
     returned: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Closed,
+    Open { since: Instant, was_nacked: bool },
+    Closing,
+}
+
 pub struct Lane<T> {
     channel: u16,
-    is_open: bool,
+    state: State,
     in_flight: BTreeMap<u64, InFlight<T>>,
     last_tag: u64,
     last_returned: u64,
@@ -34,7 +45,7 @@ impl<T> Lane<T> {
     pub fn new(channel: u16) -> Self {
         Self {
             channel,
-            is_open: false,
+            state: State::Closed,
             in_flight: BTreeMap::new(),
             last_tag: 0,
             last_returned: 0,
@@ -51,20 +62,21 @@ impl<T> Lane<T> {
         self.in_flight.is_empty()
     }
 
-    /// Hands the connection as many waiting messages as may go now. Returns whether there were any.
+    /// Hands the connection as many waiting messages as may go now. Returns whether it gave it anything.
     pub fn send(&mut self, connection: &mut Connection, outbox: &mut Outbox<T>, proven: &Proven) -> bool {
-        let mut has_sent = false;
+        let mut has_sent = self.renew(connection);
         let mut is_reserved = self.in_flight.first_key_value().is_some_and(|(_, first)| first.alone);
         while !is_reserved
+            && self.state != State::Closing
             && connection.wants_messages()
             && let Some(next) = outbox.waiting.front()
         {
             let alone = matches!(next.history, History::Suspect | History::Doubtful) || !proven.covers(&next.message);
             let Some(parcel) = outbox.waiting.pop_front_if(|_| !alone || self.is_idle()) else { break };
-            if !self.is_open {
+            if self.state == State::Closed {
                 connection.open_channel(self.channel);
                 connection.send(self.channel, &Method::ConfirmSelect { nowait: true });
-                self.is_open = true;
+                self.state = State::Open { since: connection.last_heard(), was_nacked: false };
             }
             match connection.publish(self.channel, &parcel.message) {
                 Err(error) => outbox.settle(parcel, Err(error)),
@@ -78,10 +90,28 @@ impl<T> Lane<T> {
         has_sent
     }
 
+    /// On RabbitMQ 3.10, a channel that first used a quorum queue between two leaders is nacked for good.
+    fn renew(&mut self, connection: &mut Connection) -> bool {
+        let is_due = matches!(self.state, State::Open { since, was_nacked: true } if connection.last_heard() > since + RENEWAL_INTERVAL)
+            && self.is_idle();
+        if is_due {
+            connection.send(self.channel, &Method::ChannelClose { code: 200, reason: Vec::new(), class: 0, method: 0 });
+            self.state = State::Closing;
+        }
+        is_due
+    }
+
     pub fn handle(&mut self, event: Event, outbox: &mut Outbox<T>, proven: &mut Proven) {
         match event.method {
+            Method::ChannelCloseOk {} if self.state == State::Closing => *self = Self::new(self.channel),
+            _ if self.state == State::Closing => {}
             Method::Ack { tag, multiple } => self.confirm(tag, multiple, true, outbox, proven),
-            Method::Nack { tag, multiple, .. } => self.confirm(tag, multiple, false, outbox, proven),
+            Method::Nack { tag, multiple, .. } => {
+                if let State::Open { was_nacked, .. } = &mut self.state {
+                    *was_nacked = true;
+                }
+                self.confirm(tag, multiple, false, outbox, proven);
+            }
             Method::Return { exchange, routing_key, .. } => self.mark_returned(&exchange, &routing_key, &event.content),
             Method::ChannelClose { code, reason, .. } => {
                 self.closed(Some(Error::from_broker(Kind::Refused, code, &reason)), outbox, proven)
