@@ -94,18 +94,28 @@ final class Consume extends Section
     private function consume(int $count): void
     {
         $bunny = new \VorpalBunny(Stage::AMQP);
-        $bunny->consume($this->queue, fn (Delivery $delivery) => $this->handle($delivery->body), limit: $count);
+        $bunny->consume($this->queue, $this->handler($bunny, $count));
     }
 
     private function listen(int $count): void
     {
-        $events = new Dispatcher(new \VorpalBunny(Stage::AMQP), '');
+        $bunny = new \VorpalBunny(Stage::AMQP);
+        $events = new Dispatcher($bunny, '');
         $shapes = ['bench.event%d', 'bench.*.step%d', '*.topic%d.#', '#.result%d'];
         for ($number = 1; $number < 200; $number++) {
             $events->on(sprintf($shapes[$number % 4], $number), fn () => throw new \Error('A wrong listener ran'));
         }
-        $events->on('bench.*', fn (Delivery $delivery) => $this->handle($delivery->body));
-        $events->listen($this->queue, limit: $count);
+        $events->on('bench.*', $this->handler($bunny, $count));
+        $events->listen($this->queue);
+    }
+
+    /** It stops as the peer's does. A limit is no default, and narrows the prefetch towards its end. */
+    private function handler(\VorpalBunny $bunny, int $count): \Closure
+    {
+        return function (Delivery $delivery) use ($bunny, $count): void {
+            $this->handle($delivery->body);
+            $this->handled < $count || $bunny->stop();
+        };
     }
 
     private function peerQueue(): \AMQPQueue

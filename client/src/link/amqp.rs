@@ -1,16 +1,20 @@
 //! Straight to the broker.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Link, Ticket};
 use crate::amqp::{Caller, Lane, Method, Proven, Socket};
 use crate::config::Config;
+use crate::message::LARGE_BODY;
 use crate::net::Rotation;
 use crate::outbox::Outbox;
 use crate::{Error, Kind, Result};
 
 /// So that a peer that never stops talking cannot hold up a call.
 const MAX_CATCH_UP_READS: usize = 64;
+
+/// Deferring a large body waits this long for a full socket, so that a few warm buffers serve them all.
+const PACING: Duration = Duration::from_millis(5);
 
 pub struct AmqpLink {
     socket: Socket,
@@ -51,12 +55,24 @@ impl AmqpLink {
         Ok(())
     }
 
+    fn should_pace(&self, outbox: &Outbox<Ticket>) -> bool {
+        let is_large = outbox.waiting.back().is_some_and(|parcel| parcel.message.body().len() >= LARGE_BODY);
+        is_large && self.socket.has_output() && self.socket.connection.blocked().is_none()
+    }
+
     fn run(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
         self.catch_up(outbox)?;
+        let paced_until = Instant::now() + PACING;
         loop {
             while self.socket.write() && self.lane.send(&mut self.socket.connection, outbox, &self.proven) {}
             let is_done = !outbox.settled.is_empty() || (self.lane.is_idle() && outbox.waiting.is_empty());
-            let Some(deadline) = deadline.filter(|_| !is_done) else { return Ok(()) };
+            let Some(deadline) = deadline.filter(|_| !is_done) else {
+                if deadline.is_none() && self.should_pace(outbox) && self.socket.stream.await_room(paced_until).is_ok()
+                {
+                    continue;
+                }
+                return Ok(());
+            };
             if let Some(blocked) = self.socket.connection.blocked().filter(|_| self.lane.is_idle()) {
                 return Err(blocked.clone());
             }

@@ -2,12 +2,14 @@
 
 mod defaults;
 mod properties;
+mod spare;
 mod table;
 
 use bytes::Bytes;
 
 pub use defaults::Defaults;
 pub use properties::{MAX_EXPIRATION_MS, Properties, Slot, Text};
+pub use spare::{LARGE_BODY, release_spare_buffers};
 pub use table::{MAX_DEPTH, Table, Value, too_deep};
 
 use crate::amqp::{CONTENT_HEADER_OVERHEAD, FRAME_MAX};
@@ -38,7 +40,7 @@ impl Message {
         check_short("the exchange name", exchange)?;
         check_short("the routing key", routing_key)?;
         check_body(body.len())?;
-        let mut record = Vec::with_capacity(exchange.len() + routing_key.len() + 96 + body.len().min(4096));
+        let mut record = spare::buffer(exchange.len() + routing_key.len() + 96 + body.len());
         put_short_string(&mut record, exchange);
         put_short_string(&mut record, routing_key);
         record.extend_from_slice(&[mandatory.into(), 0, 0, 0, 0]);
@@ -50,7 +52,7 @@ impl Message {
         record.reserve_exact(4 + body.len());
         record.extend_from_slice(&(body.len() as u32).to_be_bytes());
         record.extend_from_slice(body);
-        Self::checked(record.into(), properties_at, length, properties)
+        Self::checked(spare::freeze(record), properties_at, length, properties)
     }
 
     /// Takes one record off the front of `records`, trusting nothing in it.

@@ -13,7 +13,7 @@ use crate::amqp::Method;
 use crate::config::{Config, Route};
 use crate::link;
 pub use crate::link::Ticket;
-use crate::message::{Defaults, Message};
+use crate::message::{Defaults, Message, release_spare_buffers};
 use crate::net::time_left;
 use crate::outbox::{History, Outbox};
 use crate::{Error, Kind, Result};
@@ -217,6 +217,7 @@ impl Session {
         if self.deferred.is_settled() {
             self.outbox.waiting.shrink_to(4);
             self.outbox.settled.shrink_to(4);
+            release_spare_buffers();
             self.recovery.link.iter_mut().for_each(|link| link.rest());
         }
     }
