@@ -1,7 +1,5 @@
 .PHONY: install uninstall package
 
-PHP_CONFIG ?= php-config
-export PHP_CONFIG
 release := $(or $(CARGO_TARGET_DIR),target)/release
 
 install:
