@@ -104,6 +104,10 @@ fn first_success<C, T>(
             answer => return answer,
         }
     }
+    // Where one address of a host had more to say, that its others refuse would only mislead.
+    if messages.len() > 1 {
+        messages.retain(|message| message != stream::REFUSED);
+    }
     Err(Error::new(kind, messages.join("; ")))
 }
 

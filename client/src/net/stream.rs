@@ -15,6 +15,7 @@ use socket2::{Domain, Socket, TcpKeepalive, Type};
 use super::{time_left, tls};
 use crate::{Error, Result};
 
+pub const REFUSED: &str = "connection refused (is the server running, on that port?)";
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10)).with_retries(3);
 
@@ -37,9 +38,7 @@ impl Stream {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         socket.connect_timeout(&address.into(), time_left(deadline)).map_err(|error| match error.kind() {
             ErrorKind::TimedOut => Error::timed_out(),
-            ErrorKind::ConnectionRefused => {
-                Error::unreachable("connection refused (is the server running, on that port?)")
-            }
+            ErrorKind::ConnectionRefused => Error::unreachable(REFUSED),
             _ => error.into(),
         })?;
         socket.set_nonblocking(true)?;
