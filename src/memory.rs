@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use vorpal_bunny_client::message::release_spare_buffers;
+
 const WORTH_RELEASING: usize = 1 << 20;
 /// Roughly what a message takes beside its body.
 const OVERHEAD: usize = 256;
@@ -16,6 +18,7 @@ pub fn count_message(body_size: usize) {
 
 /// For the end of a request. glibc would keep what the messages took.
 pub fn release() {
+    release_spare_buffers();
     if PUBLISHED_BYTES.take() > WORTH_RELEASING {
         // SAFETY: it may be called at any time.
         #[cfg(target_env = "gnu")]
