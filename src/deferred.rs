@@ -1,7 +1,6 @@
 //! A request's deferred messages, across its objects and sessions.
 
 use std::cell::{Cell, RefCell};
-use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use vorpal_bunny_client::Quoted;
@@ -13,7 +12,7 @@ use crate::{SESSIONS, lifecycle};
 
 thread_local! {
     /// Numbers messages, owners and scopes alike, from 1.
-    static UPCOMING_SERIAL: Cell<NonZeroU64> = const { Cell::new(NonZeroU64::MIN) };
+    static UPCOMING_SERIAL: Cell<u64> = const { Cell::new(1) };
     /// The scopes that have been entered, each with its Fiber.
     static HANDLERS: RefCell<Vec<(u64, usize)>> = const { RefCell::new(Vec::new()) };
     static UNREPORTED: RefCell<Vec<Failure>> = const { RefCell::new(Vec::new()) };
@@ -21,7 +20,7 @@ thread_local! {
 }
 
 fn take_serial() -> u64 {
-    UPCOMING_SERIAL.replace(UPCOMING_SERIAL.get().saturating_add(1)).get()
+    UPCOMING_SERIAL.replace(UPCOMING_SERIAL.get() + 1)
 }
 
 fn next_serial() -> u64 {
@@ -83,7 +82,7 @@ impl Scope {
         // Those of a handler that is suspended in another Fiber are that handler's.
         let is_others =
             |ticket: &Ticket| HANDLERS.with_borrow(|running| running.iter().any(|scope| scope.0 == ticket.handler));
-        match UPCOMING_SERIAL.get().get() - start {
+        match UPCOMING_SERIAL.get() - start {
             1 => Vec::new(),
             _ => flush_from(start, |ticket| ticket.serial > start && !is_others(ticket)),
         }

@@ -81,8 +81,8 @@ struct Worker<'a> {
 
 /// Returns how many messages were handled.
 pub fn run(config: &Config, is_stopping: &Cell<bool>, queue: &[u8], handler: &Zval, settings: &Settings) -> Outcome {
-    Consumer::check(config, queue, &settings.retry)?;
     if settings.limit == Some(0) {
+        Consumer::check(config, queue, &settings.retry)?;
         return Ok(value::int(0));
     }
 

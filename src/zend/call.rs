@@ -76,14 +76,16 @@ impl<'a> Call<'a> {
     }
 
     pub fn string_or(&mut self, default: &'a [u8]) -> Outcome<&'a [u8]> {
-        let text = self.scalar(c"S", false, |argument| argument.zend_str().map(std::ptr::from_ref))?;
-        // SAFETY: the frame holds the string, coerced in place, until the call returns.
-        Ok(text.map_or(default, |text: *const ZendStr| unsafe { (*text).as_bytes() }))
+        Ok(self.bytes(c"S", false)?.unwrap_or(default))
     }
 
     pub fn nullable_string(&mut self) -> Outcome<Option<&'a [u8]>> {
-        let text = self.scalar(c"S!", true, |argument| argument.zend_str().map(std::ptr::from_ref))?;
-        // SAFETY: as above.
+        self.bytes(c"S!", true)
+    }
+
+    fn bytes(&mut self, spec: &CStr, is_nullable: bool) -> Outcome<Option<&'a [u8]>> {
+        let text = self.scalar(spec, is_nullable, |argument| argument.zend_str().map(std::ptr::from_ref))?;
+        // SAFETY: the frame holds the string, coerced in place, until the call returns.
         Ok(text.map(|text: *const ZendStr| unsafe { (*text).as_bytes() }))
     }
 

@@ -9,7 +9,7 @@ use super::frame::{self, FRAME_MAX, Input, Output, malformed};
 use super::handshake::{Login, wrong_protocol};
 use crate::config::Config;
 use crate::error::Printable;
-use crate::message::{Message, check_properties_fit};
+use crate::message::{LARGE_BODY, Message, check_properties_fit};
 use crate::wire::Reader;
 use crate::{Error, Kind, Result};
 
@@ -17,7 +17,7 @@ const FRAME_MIN: usize = 4096;
 /// The largest message that RabbitMQ can be configured to take.
 const MAX_INCOMING_BODY: u64 = 512 << 20;
 /// Freed, a buffer of this size goes back to the kernel, and the next one faults in page by page.
-const RECYCLED_BODIES: RangeInclusive<usize> = 128 << 10..=8 << 20;
+const RECYCLED_BODIES: RangeInclusive<usize> = LARGE_BODY..=8 << 20;
 const MAX_CHANNELS: u16 = 8;
 /// A channel has crashed, which some messages make it do.
 pub const INTERNAL_ERROR: u16 = 541;

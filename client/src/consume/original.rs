@@ -1,7 +1,7 @@
 //! A message as it was first published, and the headers that let a copy remember that.
 //! The headers are a stored format.
 
-use super::{Delivery, Reason};
+use super::{Delivery, Reason, STREAM_OFFSET};
 use crate::message::{Message, Properties, Table, Text, Value};
 use crate::{Kind, Result};
 
@@ -44,7 +44,8 @@ impl<'a> Original<'a> {
         if let Some(mut headers) = original.properties.headers.take() {
             original.notes = extract(&mut headers, |name| {
                 name.starts_with(PREFIX)
-                    || matches!(name, b"x-delivery-count" | b"x-acquired-count" | b"x-stream-offset")
+                    || matches!(name, b"x-delivery-count" | b"x-acquired-count")
+                    || name == STREAM_OFFSET.as_bytes()
             });
             let was_noted = !original.notes.0.is_empty();
             // Copies come through the default exchange. Through any other, a publisher wrote these.

@@ -24,6 +24,7 @@ use crate::metrics::{Metrics, Share};
 /// How long the broker's acceptance of a password counts for new sessions.
 const LOGIN_VALIDITY: Duration = Duration::from_secs(60);
 
+const CANNOT_REACH: &str = "the gateway cannot reach the broker";
 const ALWAYS_ANSWERED: &str = "the task answers every job while its handle lives";
 
 enum Job {
@@ -72,7 +73,7 @@ impl Broker {
             }
             Ok(())
         };
-        let timed_out = |_| Err(Error::timed_out().context("the gateway cannot reach the broker"));
+        let timed_out = |_| Err(Error::timed_out().context(CANNOT_REACH));
         tokio::time::timeout_at(deadline.into(), verify).await.unwrap_or_else(timed_out)
     }
 

@@ -16,7 +16,7 @@ use vorpal_bunny_client::session::CLOSE_TIMEOUT;
 use vorpal_bunny_client::{Error, Kind, Result};
 
 use super::relay::Relay;
-use super::{Job, Shared};
+use super::{CANNOT_REACH, Job, Shared};
 use crate::metrics::Share;
 
 /// How often deadlines are looked at while there is work.
@@ -98,8 +98,8 @@ async fn connect(shared: &Rc<Shared>, relay: &mut Relay, rotation: &mut Rotation
         let error = match dialled {
             Ok(socket) => return Some(socket),
             Err(error) if error.kind == Kind::Authentication => error,
-            Err(error) if error.kind == Kind::TimedOut => error.context("the gateway cannot reach the broker"),
-            Err(error) => error.with_kind(Kind::Unreachable).context("the gateway cannot reach the broker"),
+            Err(error) if error.kind == Kind::TimedOut => error.context(CANNOT_REACH),
+            Err(error) => error.with_kind(Kind::Unreachable).context(CANNOT_REACH),
         };
         if last_error.is_none_or(|last| last.kind != error.kind) {
             tracing::warn!(user = shared.config.access.user, vhost = shared.config.access.vhost, %error, "broker not connected");
