@@ -9,9 +9,9 @@ use crate::{Error, Kind, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum History {
     Unsent,
-    /// It was on a channel that the broker closed, perhaps because of it.
+    /// The broker dropped it as it closed the channel, perhaps because of it.
     Suspect,
-    /// The same, but it may well have got through just before its exchange went.
+    /// It was on a channel that the broker closed, and may have got through before that.
     Doubtful,
     /// It was sent and no answer came, so the broker may have it.
     Unanswered,
@@ -70,9 +70,9 @@ impl History {
     /// What to tell the sender: a failure means "absent" only if no earlier attempt can have arrived.
     pub fn verdict(self, error: Error) -> Error {
         match self {
-            Self::Unsent => error,
-            // A refusal shows that it is what closed the channel.
-            Self::Suspect if matches!(error.kind, Kind::Refused | Kind::Invalid) => error,
+            Self::Unsent | Self::Suspect => error,
+            // It would have been refused the first time too, unless a permission or an exchange has gone since.
+            Self::Doubtful if error.kind == Kind::Refused && !matches!(error.code, 403 | 404) => error,
             _ => error.unconfirmed(),
         }
     }

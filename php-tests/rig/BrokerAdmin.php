@@ -32,6 +32,12 @@ final class BrokerAdmin
         $this->call('rabbit_auth_backend_internal:set_permissions', $user, $vhost, $configure, $write, $read, 'rig');
     }
 
+    /** Limits the routing keys that the user may publish with on a topic exchange. */
+    public function permitTopics(string $user, string $exchange, string $write): void
+    {
+        $this->call('rabbit_auth_backend_internal:set_topic_permissions', $user, '/', $exchange, $write, '.*', 'rig');
+    }
+
     public function addVhost(string $vhost, string $user): void
     {
         $this->call('rabbit_vhost:add', $vhost, 'rig');

@@ -3,11 +3,12 @@
 //! A bad message makes the broker close the channel without saying which it was. So a message
 //! travels alone unless one like it is [`Proven`], and after a close the unconfirmed go singly.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use super::connection::INTERNAL_ERROR;
-use super::proven::MAX_NAMES;
+use super::probes::Probes;
 use super::{Connection, Content, Event, Method, Proven};
 use crate::message::{Message, Properties};
 use crate::outbox::{History, Outbox, Parcel};
@@ -15,6 +16,7 @@ use crate::{Error, Kind, Quoted};
 
 /// A channel that has been nacked is replaced, but not more often than this.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+const CHANNEL_ERRORS: RangeInclusive<u16> = 403..=406;
 
 struct InFlight<T> {
     parcel: Parcel<T>,
@@ -37,8 +39,7 @@ pub struct Lane<T> {
     last_returned: u64,
     /// A message was given up on, and may be what closes the channel.
     has_abandoned: bool,
-    /// The exchanges that have taken a message since the lane was last idle.
-    streaming_to: HashSet<Vec<u8>>,
+    probes: Probes,
 }
 
 impl<T> Lane<T> {
@@ -50,7 +51,7 @@ impl<T> Lane<T> {
             last_tag: 0,
             last_returned: 0,
             has_abandoned: false,
-            streaming_to: HashSet::new(),
+            probes: Probes::default(),
         }
     }
 
@@ -78,10 +79,15 @@ impl<T> Lane<T> {
                 connection.send(self.channel, &Method::ConfirmSelect { nowait: true });
                 self.state = State::Open { since: connection.last_heard(), was_nacked: false };
             }
+            let oldest = self.in_flight.first_key_value().map_or(self.last_tag + 1, |(tag, _)| *tag);
+            if self.probes.take_due(oldest) {
+                connection.send(self.channel, &Method::ConfirmSelect { nowait: false });
+            }
             match connection.publish(self.channel, &parcel.message) {
                 Err(error) => outbox.settle(parcel, Err(error)),
                 Ok(()) => {
                     self.last_tag += 1;
+                    self.probes.record_sent(&parcel.message, self.last_tag, oldest);
                     self.in_flight.insert(self.last_tag, InFlight { parcel, alone, returned: false });
                     (has_sent, is_reserved) = (true, alone);
                 }
@@ -112,6 +118,7 @@ impl<T> Lane<T> {
                 }
                 self.confirm(tag, multiple, false, outbox, proven);
             }
+            Method::ConfirmSelectOk {} => self.probes.record_answer(),
             Method::Return { exchange, routing_key, .. } => self.mark_returned(&exchange, &routing_key, &event.content),
             Method::ChannelClose { code, reason, .. } => {
                 self.closed(Some(Error::from_broker(Kind::Refused, code, &reason)), outbox, proven)
@@ -123,17 +130,13 @@ impl<T> Lane<T> {
     /// The broker has closed the channel or the connection, perhaps over a message. There is a `cause`
     /// only where nothing outside this lane can have been at fault.
     pub fn closed(&mut self, cause: Option<Error>, outbox: &mut Outbox<T>, proven: &mut Proven) {
-        let Self { mut in_flight, has_abandoned, streaming_to, .. } = std::mem::replace(self, Self::new(self.channel));
+        let Self { mut in_flight, has_abandoned, probes, last_tag, .. } =
+            std::mem::replace(self, Self::new(self.channel));
+        // A connection's close may overtake the answers to probes.
+        let is_in_order = cause.as_ref().is_some_and(|cause| CHANNEL_ERRORS.contains(&cause.code));
         for (_, InFlight { parcel, .. }) in in_flight.extract_if(.., |_, message| message.returned) {
             let error = Error::unroutable(parcel.message.exchange(), parcel.message.routing_key());
             outbox.settle(parcel, Err(error));
-        }
-        if in_flight.len() > 1 && cause.as_ref().is_some_and(|cause| cause.code == 404) {
-            for InFlight { parcel, .. } in
-                in_flight.values_mut().filter(|sent| streaming_to.contains(sent.parcel.message.exchange()))
-            {
-                parcel.history = parcel.history.max(History::Doubtful);
-            }
         }
         if in_flight.values().any(|message| proven.covers(&message.parcel.message)) {
             *proven = Proven::default();
@@ -148,7 +151,10 @@ impl<T> Lane<T> {
                 outbox.settle(only.remove().parcel, Err(cause.unconfirmed()));
             }
         }
-        outbox.put_back(in_flight.into_values().map(|message| message.parcel), History::Suspect);
+        let absent = in_flight.split_off(&if is_in_order { probes.first_absent(last_tag) } else { u64::MAX });
+        for (messages, history) in [(absent, History::Suspect), (in_flight, History::Doubtful)] {
+            outbox.put_back(messages.into_values().map(|message| message.parcel), history);
+        }
     }
 
     /// Stops waiting for the messages that `chosen` picks, and puts them back as unanswered.
@@ -159,16 +165,11 @@ impl<T> Lane<T> {
     }
 
     fn confirm(&mut self, tag: u64, multiple: bool, accepted: bool, outbox: &mut Outbox<T>, proven: &mut Proven) {
-        let (first, is_streaming) = (if multiple { 0 } else { tag }, self.in_flight.len() > 1);
+        let first = if multiple { 0 } else { tag };
         for (_, InFlight { parcel, alone, returned }) in self.in_flight.extract_if(first..=tag, |_, _| true) {
             let message = &parcel.message;
             if alone {
                 proven.learn(message);
-            } else if is_streaming
-                && self.streaming_to.len() < MAX_NAMES
-                && !self.streaming_to.contains(message.exchange())
-            {
-                self.streaming_to.insert(message.exchange().to_vec());
             }
             let outcome = match (returned, accepted) {
                 (true, _) => Err(Error::unroutable(message.exchange(), message.routing_key())),
@@ -176,9 +177,6 @@ impl<T> Lane<T> {
                 (false, false) => Err(nack(message)),
             };
             outbox.settle(parcel, outcome);
-        }
-        if self.is_idle() {
-            self.streaming_to.clear();
         }
     }
 

@@ -9,6 +9,7 @@ mod frame;
 mod handshake;
 mod lane;
 mod method;
+mod probes;
 mod proven;
 mod socket;
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::message::Message;
 
-pub const MAX_NAMES: usize = 4096;
+const MAX_NAMES: usize = 4096;
 /// From here on a round trip is cheap beside the body, so every new largest size is tried alone.
 const EXACT_SIZES_FROM: usize = 65_536;
 

@@ -4,7 +4,7 @@ use vorpal_bunny_client::message::{Message, Table, Value};
 use vorpal_bunny_client::outbox::Outbox;
 
 use crate::parsers::feed;
-use crate::support::{content, message, method, open_connection};
+use crate::support::{content, message, method, open_connection, written};
 
 /// A lane on which one message to the exchange "known" has been confirmed, with tag 1.
 struct Publisher {
@@ -38,7 +38,7 @@ impl Publisher {
         self.outbox
             .settled
             .drain(..)
-            .map(|(parcel, outcome)| (parcel.ticket, outcome.err().map(|error| error.kind)))
+            .map(|(parcel, outcome)| (parcel.ticket, outcome.err().map(|error| parcel.history.verdict(error).kind)))
             .collect()
     }
 }
@@ -52,7 +52,15 @@ fn ack(tag: u64) -> Vec<u8> {
 }
 
 fn close() -> Vec<u8> {
-    method(1, Method::ChannelClose { code: 404, reason: "NOT_FOUND".into(), class: 60, method: 40 })
+    close_with(404)
+}
+
+fn close_with(code: u16) -> Vec<u8> {
+    method(1, Method::ChannelClose { code, reason: "REFUSED".into(), class: 60, method: 40 })
+}
+
+fn probe_answer() -> Vec<u8> {
+    method(1, Method::ConfirmSelectOk {})
 }
 
 #[test]
@@ -72,6 +80,37 @@ fn after_a_close_with_no_known_culprit_they_go_singly() {
     assert_eq!(publisher.hear(&ack(1)), [(0, None)]);
     assert_eq!(publisher.hear(&close()), [(1, Some(Kind::Refused))]);
     assert_eq!(publisher.hear(&ack(1)), [(2, None)]);
+}
+
+#[test]
+fn a_refusal_is_reported_as_one_only_where_the_first_attempt_cannot_have_arrived() {
+    let (refused, unknown) = (Some(Kind::Refused), Some(Kind::Unconfirmed));
+    let cases = [
+        (404, false, [refused, refused, refused]),
+        (404, true, [unknown, unknown, refused]),
+        (403, true, [unknown, unknown, refused]),
+        (406, true, [refused, refused, refused]),
+    ];
+    for (code, got_past_the_first, verdicts) in cases {
+        let mut publisher = Publisher::with(["known"; 3].map(plain));
+        if got_past_the_first {
+            publisher.hear(&probe_answer());
+        }
+        assert_eq!(publisher.hear(&close_with(code)), []);
+        for (number, verdict) in verdicts.into_iter().enumerate() {
+            assert_eq!(publisher.hear(&close_with(code)), [(number, verdict)], "code {code}");
+        }
+    }
+}
+
+#[test]
+fn a_batch_on_one_route_is_probed_once_and_a_single_message_never() {
+    let probe = method(1, Method::ConfirmSelect { nowait: false });
+    for (messages, probes) in [(1, 0), (2, 1), (100, 1)] {
+        let mut publisher = Publisher::with((0..messages).map(|_| plain("known")));
+        let bytes = written(&mut publisher.connection, usize::MAX);
+        assert_eq!(bytes.windows(probe.len()).filter(|window| *window == probe).count(), probes);
+    }
 }
 
 #[test]

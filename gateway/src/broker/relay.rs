@@ -184,7 +184,7 @@ impl Relay {
             let batch = entry.get_mut();
             batch.failures.extend(outcome.err().map(|error| Failure {
                 index: parcel.ticket.index,
-                sent: parcel.history != History::Unsent,
+                sent: parcel.history > History::Suspect,
                 // After an outage the caller may try again, and gives the verdict itself.
                 error: if error.kind.is_outage() { error } else { parcel.history.verdict(error) },
             }));
