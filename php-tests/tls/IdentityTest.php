@@ -70,6 +70,12 @@ final class IdentityTest extends TlsTestCase
             'SEC 1' => [fn () => [$text('ca'), $text('alice'), $traditional('alice')]],
             'CRLF' => [fn () => array_map($crlf, [$text('ca'), $text('bob'), $key('bob')])],
             'no final newline' => [fn () => array_map(trim(...), [$text('ca'), $text('alice'), $key('alice')])],
+            'a byte order mark' => [fn () => preg_replace('/^/', "\u{FEFF}", [$text('ca'), $text('bob'), $key('bob')])],
+            'indented' => [fn () => preg_replace('/^/m', '  ', [$text('ca'), $text('bob'), $key('bob')])],
+            'joined with no newline' => [fn () => [
+                trim($text('other-ca')) . $text('ca'),
+                ...array_fill(0, 2, trim($text('alice')) . $key('alice')),
+            ]],
             'a bundle with comments, and a key beside its certificate' => [fn () => [
                 "# Other\n{$text('other-ca')}\nsubject=CN = ca\n{$text('ca')}",
                 ...array_fill(0, 2, $key('alice') . $text('alice')),
@@ -100,6 +106,10 @@ final class IdentityTest extends TlsTestCase
             'a certificate for a key' => ['keyfile', fn () => $alice(['keyfile' => Certificates::of('alice')])],
             'the key of another' => ['keyfile', fn () => $alice(['keyfile' => Certificates::key('bob')])],
             'an encrypted key' => ['keyfile', fn () => $alice(['keyfile' => $encrypted()])],
+            'a key on a curve that is not supported' => ['P-384', fn () => $alice(['keyfile' => Certificates::file(
+                Process::run(['openssl', 'genpkey', '-algorithm', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-521']),
+            )])],
+            'X.509 version 1' => ['version 1', fn () => $alice(['certfile' => Certificates::version1('alice')])],
             'a key alone' => ['certfile', fn () => $alice(['certfile' => null])],
         ];
     }
@@ -112,6 +122,23 @@ final class IdentityTest extends TlsTestCase
             $this->assertFails($link, $address, \InvalidArgumentException::class, $option);
         }
         self::assertGatewayWillNotStart(self::address(Link::Gateway, options: $options()), $option);
+    }
+
+    public function testNoErrorQuotesAPrivateKey(): void
+    {
+        $key = file_get_contents(Certificates::key('alice'));
+        $mangled = array_map(fn (string $break) => Certificates::file(str_replace("\n", $break, $key)), [' ', '\n']);
+        foreach (['certfile', 'keyfile'] as $option) {
+            foreach ([$key, base64_encode($key), ...$mangled] as $value) {
+                $options = [$option => $value] + Certificates::identity('alice');
+                $publish = fn () => (new \VorpalBunny('amqps://localhost', options: $options))->publish('', 'any', 'x');
+
+                $message = self::assertThrows(\InvalidArgumentException::class, $publish, $option)->getMessage();
+
+                $withoutPaths = str_replace($mangled, '', $message);
+                self::assertDoesNotMatchRegularExpression('/[[:alnum:]]{20}|\d+, \d+/', $withoutPaths);
+            }
+        }
     }
 
     private static function assertGatewayWillNotStart(string $broker, string $cause): void

@@ -23,6 +23,8 @@ const NAMES: [&str; 10] = [
 /// The last three have arguments of their own.
 const ARRAY_NAMES: &[&str] = NAMES.split_at(7).0;
 const MAX_CALL_TIMEOUT: f64 = 86_400.0;
+/// As it is, and in Base64.
+const PEM_STARTS: [&str; 2] = ["-----BEGIN", "LS0tLS1CRUdJT"];
 
 pub fn is_known(name: &str) -> bool {
     NAMES.iter().any(|known| known.eq_ignore_ascii_case(name))
@@ -75,6 +77,10 @@ impl Options {
         let trimmed = value.trim();
         // Absolute, since the session outlives the request's working directory.
         let path = || -> Result<Option<PathBuf>> {
+            // Errors quote a path, and this may be a private key.
+            if PEM_STARTS.iter().any(|start| trimmed.contains(start)) {
+                return Err(Error::invalid(format!("{name} takes the path of a file, not its contents")));
+            }
             std::path::absolute(trimmed).map(Some).map_err(|error| Error::invalid(format!("{name}: {error}")))
         };
         match name {

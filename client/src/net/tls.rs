@@ -32,11 +32,16 @@ impl Connector {
             Some(certfile) => {
                 let chain = certificates("certfile", certfile)?;
                 let keyfile = tls.keyfile.as_ref().unwrap_or(certfile);
-                let key = PrivateKeyDer::from_pem_file(keyfile).map_err(|error| {
-                    bad_file("keyfile", keyfile, format_args!("no unencrypted private key in PEM ({error})"))
-                })?;
-                (builder.with_client_auth_cert(chain, key)).map_err(|error| {
-                    bad_file("keyfile", keyfile, format_args!("it does not match certfile ({error})"))
+                let key = PrivateKeyDer::from_pem_slice(&read_pem("keyfile", keyfile)?)
+                    .map_err(|_| bad_file("keyfile", keyfile, "no unencrypted private key in PEM"))?;
+                builder.with_client_auth_cert(chain, key).map_err(|error| match error {
+                    rustls::Error::InconsistentKeys(_) => bad_file("keyfile", keyfile, "it does not match certfile"),
+                    rustls::Error::InvalidCertificate(_) => bad_file("certfile", certfile, explain(error)),
+                    _ => bad_file(
+                        "keyfile",
+                        keyfile,
+                        "the key must be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519",
+                    ),
                 })?
             }
         };
@@ -52,10 +57,18 @@ impl Connector {
 }
 
 fn certificates(option: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>) {
+    match CertificateDer::pem_slice_iter(&read_pem(option, path)?).collect::<std::result::Result<Vec<_>, _>>() {
         Ok(found) if found.is_empty() => Err(bad_file(option, path, "no certificate in PEM")),
-        read => read.map_err(|error| bad_file(option, path, error)),
+        // The parser's errors quote the file, which may hold the key too.
+        read => read.map_err(|_| bad_file(option, path, "its PEM is malformed: are its line breaks intact?")),
     }
+}
+
+/// The parser would silently skip a section after a byte order mark, an indent, or a file with no final newline.
+fn read_pem(option: &str, path: &Path) -> Result<Vec<u8>> {
+    let bytes = std::fs::read(path).map_err(|error| bad_file(option, path, error))?;
+    let text = String::from_utf8_lossy(&bytes).replace("-----BEGIN", "\n-----BEGIN");
+    Ok(text.lines().map(str::trim).collect::<Vec<_>>().join("\n").into())
 }
 
 fn bad_file(option: &str, path: &Path, problem: impl Display) -> Error {
@@ -63,10 +76,15 @@ fn bad_file(option: &str, path: &Path, problem: impl Display) -> Error {
 }
 
 pub fn explain(error: rustls::Error) -> Error {
-    let advice = match error {
+    let advice = match &error {
         rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
             " (no trusted CA issued the server's certificate: name its CA in cacertfile)"
         }
+        rustls::Error::InvalidCertificate(CertificateError::Other(other)) => match &*other.to_string() {
+            "CaUsedAsEndEntity" => " (the certificate is marked as a CA's: reissue it with basicConstraints=CA:FALSE)",
+            "UnsupportedCertVersion" => " (the certificate is X.509 version 1: reissue it with a subjectAltName)",
+            _ => "",
+        },
         rustls::Error::InvalidMessage(_) => " (this port does not seem to speak TLS)",
         _ => "",
     };
