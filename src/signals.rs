@@ -22,6 +22,11 @@ impl ScriptSignals {
     pub fn dispatch(&self) -> Outcome<()> {
         self.0.map_or(Ok(()), |dispatch| dispatch.call([]).map(drop))
     }
+
+    pub fn dispatch_if_asynchronous(&self) -> Outcome<()> {
+        let Some(async_signals) = Builtin::find("pcntl_async_signals") else { return Ok(()) };
+        if async_signals.call([])?.is_true() { self.dispatch() } else { Ok(()) }
+    }
 }
 
 /// Catches SIGTERM and SIGINT until it is dropped.

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace VorpalBunny\Tests\Faults;
 
 use VorpalBunny\Tests\Rig\{Php, Process, Proxy, Route};
+use VorpalBunny\UnavailableException;
 
 /** A signal in mid-call interrupts a system call, and nothing else. */
 final class SignalTest extends FaultTestCase
@@ -52,6 +53,30 @@ final class SignalTest extends FaultTestCase
             self::greaterThan(0.8),
             self::lessThan(1 + self::SLACK),
         ));
+    }
+
+    /** @dataProvider routes */
+    public function testASignalDuringACallThatThrowsIsStillHandled(Route $route): void
+    {
+        $this->proxy = new Proxy(self::port($route));
+        $this->proxy->now(Proxy::HOLD);
+
+        $output = Php::run(<<<'PHP'
+            pcntl_async_signals(true);
+            foreach ([fn () => print 'handled ', fn () => throw new LogicException()] as $vhost => $handler) {
+                pcntl_signal(SIGALRM, $handler);
+                pcntl_alarm(1);
+                try {
+                    (new VorpalBunny($url . "?vhost=$vhost", call_timeout: 1.5))->publish('', 'any', 'x');
+                } catch (Exception $thrown) {
+                    echo ($thrown->getPrevious() ?? $thrown)::class, ' ';
+                }
+            }
+            echo $thrown::class;
+            PHP, ['url' => self::url($route, via: $this->proxy)]);
+
+        $ours = UnavailableException::class;
+        self::assertSame("handled $ours $ours LogicException", $output);
     }
 
     /** @dataProvider routes */

@@ -9,6 +9,7 @@ use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
 use ext_php_rs::zend::{ClassEntry, ExecuteData, bailout, run_handler};
 
 use super::{Abort, Outcome, engine, ffi, object, value};
+use crate::signals::ScriptSignals;
 
 /// Makes an engine handler of a `fn(&mut Call) -> Outcome`.
 macro_rules! handler {
@@ -23,18 +24,38 @@ pub(crate) use handler;
 
 pub fn run(frame: &mut ExecuteData, result: &mut Zval, method: fn(&mut Call) -> Outcome) {
     run_handler(AssertUnwindSafe(|| {
-        let mut exception = match Call::new(frame).and_then(|mut call| method(&mut call)) {
-            Ok(returned) => return *result = returned,
-            Err(Abort::Pending) => return,
-            // SAFETY: a fatal error is under way, and no Rust value is left on the stack.
-            Err(Abort::Bailout) => unsafe { bailout() },
-            Err(Abort::Client(error)) => crate::classes::exceptions::create(&error),
-            Err(Abort::Throw(exception)) => exception,
-        };
-        // SAFETY: we are in a method call, and the engine takes over our reference.
-        unsafe { zend_throw_exception_object(&raw mut exception) };
-        std::mem::forget(exception);
+        match Call::new(frame).and_then(|mut call| method(&mut call)) {
+            Ok(returned) => *result = returned,
+            // PHP discards the signals that it would handle while an exception is in flight.
+            Err(abort @ (Abort::Client(_) | Abort::Throw(_))) => match ScriptSignals::find().dispatch_if_asynchronous()
+            {
+                Ok(()) => raise(abort),
+                Err(Abort::Throw(from_handler)) => {
+                    raise(abort);
+                    raise(Abort::Throw(from_handler));
+                }
+                Err(ending) => {
+                    drop(abort);
+                    raise(ending);
+                }
+            },
+            Err(ending) => raise(ending),
+        }
     }));
+}
+
+/// An exception that is already in flight becomes the new one's previous.
+fn raise(abort: Abort) {
+    let mut exception = match abort {
+        Abort::Pending => return,
+        // SAFETY: a fatal error is under way, and no Rust value is left on the stack.
+        Abort::Bailout => unsafe { bailout() },
+        Abort::Client(error) => crate::classes::exceptions::create(&error),
+        Abort::Throw(exception) => exception,
+    };
+    // SAFETY: we are in a method call, and the engine takes over our reference.
+    unsafe { zend_throw_exception_object(&raw mut exception) };
+    std::mem::forget(exception);
 }
 
 /// Each reader takes the next argument. The `_or` ones give `default` where it was not passed.
