@@ -4,8 +4,10 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Publishing;
 
+use PhpAmqpLib\Channel\AMQPChannel;
+use PhpAmqpLib\Message\AMQPMessage;
 use VorpalBunny;
-use VorpalBunny\Tests\Rig\{Broker, BrokerTestCase, Observer, Route};
+use VorpalBunny\Tests\Rig\{Broker, BrokerTestCase, Observer, Route, Wait};
 
 /** What is published is what arrives. */
 final class MessageTest extends BrokerTestCase
@@ -146,6 +148,24 @@ final class MessageTest extends BrokerTestCase
 
         self::assertQueueHolds(['body'], $copy);
         self::assertQueueHolds(['body'], $blindCopy);
+    }
+
+    /** @dataProvider routes */
+    public function testAReplyToADirectReplyAddressArrivesAndIsNotReportedAsUnroutable(Route $route): void
+    {
+        [$bunny, $queue] = [new VorpalBunny(self::url($route)), $this->queue()];
+
+        self::observer()->onChannel(function (AMQPChannel $channel) use ($bunny, $queue, &$reply): void {
+            $channel->basic_consume('amq.rabbitmq.reply-to', no_ack: true, callback: function ($message) use (&$reply) {
+                $reply = $message->getBody();
+            });
+            $channel->basic_publish(new AMQPMessage('', ['reply_to' => 'amq.rabbitmq.reply-to']), '', $queue);
+            $request = Wait::until(fn () => $channel->basic_get($queue, true), 'the request');
+            $bunny->publish('', $request->get('reply_to'), 'answer');
+            $channel->wait(timeout: 15);
+        });
+
+        self::assertSame('answer', $reply);
     }
 
     public function testMessagesSurviveABrokerRestart(): void

@@ -17,6 +17,8 @@ use crate::wire::{Reader, check_short, put_short_string};
 use crate::{Error, Result};
 
 pub const MAX_BODY: usize = 128 << 20;
+/// RabbitMQ 3 delivers a reply to such an address, and if it is mandatory returns it as well.
+const DIRECT_REPLY_PREFIX: &[u8] = b"amq.rabbitmq.reply-to.";
 
 /// One buffer, which is also the form in which the gateway takes a message: the exchange and the
 /// routing key as short strings, the mandatory octet, then properties and body as long strings.
@@ -40,6 +42,7 @@ impl Message {
         check_short("the exchange name", exchange)?;
         check_short("the routing key", routing_key)?;
         check_body(body.len())?;
+        let mandatory = mandatory && !(exchange.is_empty() && routing_key.starts_with(DIRECT_REPLY_PREFIX));
         let mut record = spare::buffer(exchange.len() + routing_key.len() + 96 + body.len());
         put_short_string(&mut record, exchange);
         put_short_string(&mut record, routing_key);
