@@ -71,11 +71,12 @@ impl<'a> Original<'a> {
         self.properties.expiration = take(EXPIRATION).or(self.properties.expiration.take());
         self.properties.user_id = self.properties.user_id.take().or(take(USER_ID));
         let address = take(EXCHANGE).zip(take(ROUTING_KEY)).map(|(exchange, key)| (exchange.into(), key.into()));
+        // A handler that passes on a delivery's headers passes on the count, but never the address.
+        let attempts = address.as_ref().and(self.notes.get(ATTEMPTS)).and_then(Value::as_int);
+        self.failed_attempts = attempts.map_or(0, |count| count.clamp(0, i32::MAX.into()) as u32);
         if let Some(address) = address.or_else(|| self.address_before_dead_queue(headers)) {
             (self.exchange, self.routing_key) = address;
         }
-        self.failed_attempts =
-            self.notes.get(ATTEMPTS).and_then(Value::as_int).map_or(0, |count| count.clamp(0, i32::MAX.into()) as u32);
     }
 
     /// Where the broker itself moved it to a dead queue, only `x-death` has the first address.

@@ -68,3 +68,9 @@ fn a_publisher_cannot_claim_a_user_id_through_them() {
         (&b"public"[..], None, 0)
     );
 }
+
+#[test]
+fn a_count_that_was_passed_on_in_a_new_message_is_not_its_own() {
+    let delivery = delivered(&message("", [("x-vorpal-attempts", Value::Int(2))].into(), b"body"));
+    assert_eq!(Original::of(&delivery).failed_attempts, 0);
+}
