@@ -76,6 +76,20 @@ final class PrefetchTest extends ConsumingTestCase
         self::assertLessThanOrEqual(10, $held[8]);
     }
 
+    public function testWorkAfterAnEarlyAckCountsToo(): void
+    {
+        $queue = $this->queueOf(self::numbers(1, 100));
+
+        $this->consume($queue, function (Delivery $job) use ($queue, &$held): void {
+            $job->ack();
+            usleep(200_000);
+            $held = 100 - self::observer()->count($queue) - $job->body;
+            $job->body === '20' && $this->vb->stop();
+        });
+
+        self::assertLessThanOrEqual(10, $held);
+    }
+
     /** @dataProvider queueTypes */
     public function testTakesNoMoreThanIsLeftOfTheLimit(array $type): void
     {

@@ -130,7 +130,9 @@ final class SubscriptionTest extends ConsumingTestCase
         $subscription->close();
         $subscription->close();
         $held->ack();
+        $held->ack();
 
+        self::assertSame('requeued', $held->settlement());
         self::assertNull(self::assertTakes(0, 0.5, fn () => $subscription->next(self::PATIENCE)));
         self::assertLeft([$held->body, 'unread'], $queue);
     }

@@ -4,8 +4,7 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Tls;
 
-use VorpalBunny\Tests\Rig\Php;
-use VorpalBunny\Tests\Rig\Proxy;
+use VorpalBunny\Tests\Rig\{Php, Process, Proxy, Wait};
 
 /** What TLS records and their buffers could break, once the handshake is done. */
 final class TrafficTest extends TlsTestCase
@@ -74,6 +73,20 @@ final class TrafficTest extends TlsTestCase
         self::assertSame([false, 1], [$subscription->next(15)->redelivered, $proxy->accepted()]);
         $proxy->now(Proxy::CUT);
         self::assertSame([true, 2], [$subscription->next(15)->redelivered, $proxy->accepted()]);
+    }
+
+    /** The broker drops a connection on which a write has waited for 30 s. */
+    public function testPrefetchedMessagesAreReadWhileAHandlerWorks(): void
+    {
+        self::observer()->publish($queue = $this->queue(), array_fill(0, 10, str_repeat('x', 3_000_000)));
+        $subscription = (new \VorpalBunny(self::address(Link::Subscriber)))->subscribe($queue);
+        $subscription->next(15);
+
+        $received = function (): int {
+            preg_match_all('/bytes_received:(\d+)/', Process::run(['ss', '-Hti', 'dport = :5671']), $counts);
+            return (int) max($counts[1]);
+        };
+        self::assertTrue(Wait::until(fn () => $received() >= 30_000_000, 'all ten to be read'));
     }
 
     public function testAnHttpsPathIsTheRpcPrefix(): void

@@ -74,16 +74,18 @@ pub struct Receipt {
     /// Emptied once it is settled.
     delivery: RefCell<Delivery>,
     pub settlement: Cell<Option<Settlement>>,
+    /// Its connection ended first, so nothing that the handler says of it can be wrong.
+    was_taken_back: Cell<bool>,
     /// A dispatcher had no listener for it.
     pub was_unheard: Cell<bool>,
 }
 
 impl Receipt {
     pub fn settle(&self, settlement: Settlement) {
-        if let Some(source) = self.source() {
-            source.subscription().settle(self.delivery.take(), settlement);
-        }
-        self.record(settlement);
+        let is_late =
+            self.source().is_some_and(|source| !source.subscription().settle(self.delivery.take(), settlement));
+        self.was_taken_back.set(is_late);
+        self.record(if is_late { Settlement::Requeued } else { settlement });
     }
 
     /// Hands it to the retry policy or, where there is none, to the broker's rules.
@@ -94,6 +96,7 @@ impl Receipt {
             return Ok(None);
         };
         let fate = consumer.fail(&mut self.delivery.borrow_mut(), reason)?;
+        self.was_taken_back.set(fate == Fate::Returned);
         self.record(if fate == Fate::Dead { Settlement::Rejected } else { Settlement::Requeued });
         Ok(Some(fate))
     }
@@ -167,7 +170,7 @@ fn settle(call: &Call, settlement: Settlement) -> Outcome {
             receipt.fail(&Reason { class: Vec::new(), message: "rejected by the handler".into(), is_final: true })?;
         }
         None => receipt.settle(settlement),
-        Some(earlier) if earlier == settlement => {}
+        Some(earlier) if earlier == settlement || receipt.was_taken_back.get() => {}
         Some(earlier) => return too_late(&format!("this delivery has already been {}", label(earlier))),
     }
     Ok(Zval::null())

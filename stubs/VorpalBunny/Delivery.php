@@ -55,7 +55,11 @@ final class Delivery
     {
     }
 
-    /** @return 'acked'|'requeued'|'rejected'|null A retry counts as requeued, and the dead queue as rejected. */
+    /**
+     * A retry counts as requeued, as does settling after the connection has ended. The dead queue counts as rejected.
+     *
+     * @return 'acked'|'requeued'|'rejected'|null
+     */
     public function settlement(): ?string
     {
     }

@@ -93,13 +93,14 @@ impl Feed {
         Ok(feed)
     }
 
-    /// Takes in what has arrived, and keeps the heartbeats going. An error ends this connection.
-    pub fn pump(&mut self, recipe: &Recipe) -> Result<()> {
+    /// Takes in what has arrived, until it holds `enough` deliveries, and keeps the heartbeats going.
+    /// An error ends this connection.
+    pub fn pump(&mut self, recipe: &Recipe, enough: usize) -> Result<()> {
         // A large message takes many reads. The bound is for a peer that never stops talking.
         for _ in 0..MAX_READS {
             let has_read = self.socket.read()?;
             self.handle_events(recipe)?;
-            if !has_read || !self.inbox.is_empty() {
+            if !has_read || self.inbox.len() >= enough {
                 break;
             }
         }
@@ -145,7 +146,7 @@ impl Feed {
         while !condition(self) && Instant::now() < deadline {
             let is_written = self.socket.write();
             self.socket.stream.wait(!is_written, time_left(deadline));
-            self.pump(recipe)?;
+            self.pump(recipe, 1)?;
         }
         Ok(condition(self))
     }

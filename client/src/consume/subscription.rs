@@ -40,7 +40,10 @@ struct State {
     /// Why it ended, until the caller has been told.
     failure: Option<Error>,
     is_closed: bool,
-    handed_out_at: Instant,
+    /// When the caller last got or settled a delivery, until it asks for another.
+    busy_since: Option<Instant>,
+    /// What it went on to do after its last settlement, which is work too.
+    afterwork: Duration,
 }
 
 pub struct Subscription {
@@ -81,7 +84,8 @@ impl Subscription {
             feed,
             failure: None,
             is_closed: false,
-            handed_out_at: Instant::now(),
+            busy_since: None,
+            afterwork: Duration::ZERO,
         }));
         let shared = state.clone();
         let keeper = spawn_without_signals("vorpal-keeper", move || keep(&shared, rotation))?;
@@ -92,6 +96,9 @@ impl Subscription {
     pub fn next(&self, timeout: Duration) -> Result<Option<Delivery>> {
         let mut state =
             self.state().ok_or_else(|| Error::unreachable("this subscription belongs to the parent process"))?;
+        if let Some(since) = state.busy_since.take() {
+            state.afterwork = since.elapsed();
+        }
         if let Some(delivery) = state.hand_out() {
             return Ok(Some(delivery));
         }
@@ -105,7 +112,7 @@ impl Subscription {
             return failure.map_or(Ok(None), Err);
         };
         feed.socket.stream.wait(feed.socket.has_output(), timeout.min(TICK));
-        state.pump();
+        state.pump(1);
         state.failure.take().map_or_else(|| Ok(state.hand_out()), Err)
     }
 
@@ -114,13 +121,10 @@ impl Subscription {
         self.state().is_some_and(|state| state.feed.as_ref().is_some_and(|feed| feed.epoch == delivery.epoch))
     }
 
-    /// Does nothing for a delivery from an earlier connection, which the broker has taken back.
-    pub fn settle(&self, delivery: Delivery, settlement: Settlement) {
-        if let Some(mut state) = self.state()
-            && let Err(error) = state.settle(delivery, settlement)
-        {
-            state.lose(error);
-        }
+    /// Returns false for a delivery whose connection has ended, since the broker has taken that back.
+    pub fn settle(&self, delivery: Delivery, settlement: Settlement) -> bool {
+        self.state()
+            .is_some_and(|mut state| state.settle(delivery, settlement).map_err(|error| state.lose(error)) == Ok(true))
     }
 
     /// Takes no further messages from the next settlement on.
@@ -194,20 +198,21 @@ impl State {
     fn hand_out(&mut self) -> Option<Delivery> {
         let delivery = self.feed.as_mut().filter(|feed| !feed.socket.has_output())?.inbox.pop_front()?;
         self.pacer.count_delivery();
-        self.handed_out_at = Instant::now();
+        self.busy_since = Some(Instant::now());
         self.recipe.resume_at = self.recipe.resume_at.or(delivery.stream_offset);
         Some(delivery)
     }
 
-    fn settle(&mut self, delivery: Delivery, settlement: Settlement) -> Result<()> {
-        let Some(feed) = self.feed.as_mut().filter(|feed| feed.epoch == delivery.epoch) else { return Ok(()) };
+    fn settle(&mut self, delivery: Delivery, settlement: Settlement) -> Result<bool> {
+        let Some(feed) = self.feed.as_mut().filter(|feed| feed.epoch == delivery.epoch) else { return Ok(false) };
         self.recipe.resume_at =
             self.recipe.resume_at.max(delivery.stream_offset.map(|offset| offset.saturating_add(1)));
         // Before the ack, which would let the old consumer take another message.
         if self.pacer.is_finished() {
             feed.cancel();
         } else if feed.consumer.as_ref() == Some(&delivery.consumer) {
-            let (took, bytes) = (self.handed_out_at.elapsed(), delivery.content.body.len());
+            let took = self.afterwork + self.busy_since.map_or(Duration::ZERO, |since| since.elapsed());
+            let bytes = delivery.content.body.len();
             let wanted = self.pacer.wanted(&Handled { took, bytes, redelivered: delivery.redelivered });
             // On a stream a new consumer would start somewhere else.
             if let Some(prefetch) = wanted.filter(|_| delivery.stream_offset.is_none()) {
@@ -222,11 +227,12 @@ impl State {
         });
         feed.socket.write();
         feed.socket.connection.recycle(delivery.content.body);
-        Ok(())
+        self.busy_since = Some(Instant::now());
+        Ok(true)
     }
 
-    fn pump(&mut self) {
-        if let Some(Err(error)) = self.feed.as_mut().map(|feed| feed.pump(&self.recipe)) {
+    fn pump(&mut self, enough: usize) {
+        if let Some(Err(error)) = self.feed.as_mut().map(|feed| feed.pump(&self.recipe, enough)) {
             self.lose(error);
         }
     }
@@ -243,7 +249,8 @@ fn keep(shared: &Mutex<State>, mut rotation: Rotation) {
     let (mut epoch, mut pause, mut not_before) = (0, FIRST_PAUSE, Instant::now());
     loop {
         let mut state = lock(shared);
-        state.pump();
+        // The broker drops a connection on which a write has waited for 30 s.
+        state.pump(usize::MAX);
         if state.is_closed {
             return;
         }
