@@ -9,6 +9,7 @@ mod deferred;
 mod info;
 mod lifecycle;
 mod memory;
+mod runs;
 mod signals;
 mod worker;
 mod zend;

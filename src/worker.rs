@@ -1,6 +1,5 @@
 //! The loop behind `consume()` and `listen()`.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -15,6 +14,7 @@ use vorpal_bunny_client::{Kind, Quoted};
 use crate::classes::delivery::{self, Receipt};
 use crate::classes::exceptions;
 use crate::classes::subscription::Source;
+use crate::runs::Run;
 use crate::signals::{ScriptSignals, StopSignals};
 use crate::zend::{Abort, Call, Outcome, builtin, engine, object, value};
 use crate::{convert, deferred};
@@ -74,13 +74,13 @@ struct Worker<'a> {
     source: Rc<Source>,
     handler: &'a Zval,
     settings: &'a Settings,
-    is_stopping: &'a Cell<bool>,
+    run: &'a Run,
     stop_signals: StopSignals,
     script_signals: ScriptSignals,
 }
 
 /// Returns how many messages were handled.
-pub fn run(config: &Config, is_stopping: &Cell<bool>, queue: &[u8], handler: &Zval, settings: &Settings) -> Outcome {
+pub fn run(config: &Config, run: &Run, queue: &[u8], handler: &Zval, settings: &Settings) -> Outcome {
     if settings.limit == Some(0) {
         Consumer::check(config, queue, &settings.retry)?;
         return Ok(value::int(0));
@@ -89,7 +89,7 @@ pub fn run(config: &Config, is_stopping: &Cell<bool>, queue: &[u8], handler: &Zv
     let stop_signals = StopSignals::install()?;
     let consumer = Consumer::start(config, queue, settings.prefetch, &settings.retry, settings.limit)?;
     let source = Source::Retrying(consumer.into()).tracked();
-    let worker = Worker { source, handler, settings, is_stopping, stop_signals, script_signals: ScriptSignals::find() };
+    let worker = Worker { source, handler, settings, run, stop_signals, script_signals: ScriptSignals::find() };
     let handled = worker.work();
     worker.source.subscription().close();
     handled.map(value::int)
@@ -99,7 +99,7 @@ impl Worker<'_> {
     fn work(&self) -> Outcome<u64> {
         let (mut handled, mut tick_at) = (0, Instant::now() + IDLE_TICK);
         loop {
-            self.script_signals.dispatch()?;
+            self.dispatch_signals()?;
             if self.should_stop() || Some(handled) == self.settings.limit {
                 return Ok(handled);
             }
@@ -117,8 +117,12 @@ impl Worker<'_> {
         }
     }
 
+    fn dispatch_signals(&self) -> Outcome<()> {
+        self.run.handling_signals(|| self.script_signals.dispatch())
+    }
+
     fn should_stop(&self) -> bool {
-        self.is_stopping.get()
+        self.run.is_stopping()
             || self.stop_signals.have_come()
             || self.settings.ends_at.is_some_and(|ends_at| Instant::now() >= ends_at)
     }
@@ -180,7 +184,7 @@ impl Worker<'_> {
                     if matches!(error.kind, Kind::Unreachable | Kind::TimedOut | Kind::Blocked | Kind::Unconfirmed) =>
                 {
                     std::thread::sleep(COPY_PAUSE);
-                    self.script_signals.dispatch()?;
+                    self.dispatch_signals()?;
                     if self.should_stop() {
                         return Ok(Some(Fate::Returned));
                     }

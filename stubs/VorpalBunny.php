@@ -154,7 +154,10 @@ class VorpalBunny implements Publisher
     ): int {
     }
 
-    /** Lets consume() or listen() finish the current message, and then return. */
+    /**
+     * Lets consume() or listen() finish the current message, and then return. In a handler it ends the call
+     * that runs that handler; in a signal handler, or outside any, all of this object's.
+     */
     public function stop(): void
     {
     }

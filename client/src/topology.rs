@@ -17,11 +17,19 @@ pub fn queue_name(bytes: &[u8]) -> Result<Vec<u8>> {
     if bytes.is_empty() {
         return Err(Error::invalid("the queue name is empty"));
     }
-    name("the queue name", bytes)
+    one_line_name("the queue name", bytes)
 }
 
-fn exchange_name(bytes: &[u8]) -> Result<Vec<u8>> {
-    name("the exchange name", bytes)
+pub fn exchange_name(bytes: &[u8]) -> Result<Vec<u8>> {
+    one_line_name("the exchange name", bytes)
+}
+
+/// The broker drops line breaks as it declares, and keeps them as it routes.
+fn one_line_name(what: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+    if bytes.iter().any(|byte| b"\r\n".contains(byte)) {
+        return Err(Error::invalid(format!("{what} {} has a line break", Quoted(bytes))));
+    }
+    name(what, bytes)
 }
 
 pub fn arguments(table: Table) -> Result<Table> {

@@ -147,6 +147,18 @@ final class ConsumeTest extends ConsumingTestCase
         self::assertSame(['a', '1', 'b', '2'], $this->handled('body'));
     }
 
+    public function testAHandlersStopEndsItsOwnRunAlone(): void
+    {
+        [$outer, $inner] = [$this->queueOf(['a', 'b', 'c']), $this->queueOf(['1', '2', '3'])];
+
+        $this->consume($outer, function (Delivery $job) use ($inner): void {
+            $job->body === 'b' && $this->vb->stop();
+            $this->consume($inner, fn () => $this->vb->stop());
+        });
+
+        self::assertSame(['a', '1', 'b', '2'], $this->handled('body'));
+    }
+
     public function testAnAckIsWrittenBeforeTheNextHandlerStarts(): void
     {
         // SIGSTOP freezes every thread, so an ack that is still buffered stays unsent.

@@ -7,6 +7,7 @@ namespace VorpalBunny\Tests\Consuming;
 use VorpalBunny\Delivery;
 use VorpalBunny\Dispatcher;
 use VorpalBunny\Tests\Rig\Observer;
+use VorpalBunny\Tests\Rig\Php;
 use VorpalBunny\Tests\Rig\Route;
 use VorpalBunny\UnroutableException;
 
@@ -83,6 +84,25 @@ final class DispatcherTest extends ConsumingTestCase
         self::assertQueueHolds(['sent'], $queue);
     }
 
+    public function testTheDocumentedPermissionsAreEnoughToListenRetryAndReplay(): void
+    {
+        [$queue, $user] = [$this->workQueueName(), self::user()];
+        $only = fn (string ...$names) => '^(' . implode('|', $names) . ')$';
+        self::broker()->admin()->permit(
+            $user,
+            configure: $only("$queue.dead", "$queue.wait.*", $queue, $this->exchange),
+            write: $only('amq.default', $queue),
+            read: $only($queue, "$queue.wait.*", "$queue.dead", $this->exchange),
+        );
+        $worker = new \VorpalBunny(self::url(user: $user));
+        $events = (new Dispatcher($worker, $this->exchange))->on('#', self::throwing(new \RuntimeException()));
+        $events->declare($queue);
+        $this->events->dispatch('event', 'fails twice');
+
+        self::assertSame(2, $events->listen($queue, ...['limit' => 2] + $this->defaultOptions()));
+        self::assertSame(1, $worker->replayDeadLetters($queue));
+    }
+
     public function testAnEventThatNobodySubscribesToThrows(): void
     {
         self::assertThrows(UnroutableException::class, fn () => $this->events->dispatch('no.one'), 'no.one');
@@ -131,6 +151,34 @@ final class DispatcherTest extends ConsumingTestCase
         gc_collect_cycles();
 
         self::assertNull($weak->get());
+    }
+
+    public function testAListenersDestructorCannotReviveItsDispatcher(): void
+    {
+        $revived = Php::evaluate(<<<'PHP'
+            $events = new VorpalBunny\Dispatcher(new VorpalBunny());
+            $events->on('#', new class (WeakReference::create($events)) {
+                public function __construct(private WeakReference $events) {}
+                public function __invoke() {}
+                public function __destruct() { $GLOBALS['revived'] = get_debug_type($this->events->get()); }
+            });
+            unset($events);
+            return $GLOBALS['revived'];
+            PHP);
+
+        self::assertSame('null', $revived);
+    }
+
+    public function testListenDeclaresThroughASubclass(): void
+    {
+        $events = new class ($this->vb, '') extends Dispatcher {
+            public function declare(string $queue): void
+            {
+                throw new \RangeException($queue);
+            }
+        };
+
+        self::assertThrows(\RangeException::class, fn () => $events->listen('jobs', seconds: 0.1), 'jobs');
     }
 
     public function testARetryRerunsEveryListener(): void

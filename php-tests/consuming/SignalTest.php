@@ -101,6 +101,21 @@ final class SignalTest extends ConsumingTestCase
         self::assertEndsCleanly($worker, 1);
     }
 
+    /** @dataProvider dispatchModes */
+    public function testASignalHandlersStopEndsAnOuterRunToo(bool $async): void
+    {
+        $worker = self::worker($this->queueOf(['a', 'b']), <<<'PHP'
+            pcntl_async_signals($async);
+            pcntl_signal(SIGTERM, fn () => $vb->stop());
+            echo $vb->consume($queue, fn () => $vb->consume($replies, fn () => null));
+            PHP, ['async' => $async, 'replies' => $replies = $this->queue()]);
+        self::waitForConsumers($replies, 1);
+        $worker->signal(SIGTERM);
+
+        self::assertEndsCleanly($worker, 2);
+        self::assertSame('1', $worker->output());
+    }
+
     public function testAStopThatComesWhileListenIsDeclaringIsNotForgotten(): void
     {
         $proxy = new Proxy(self::broker()->port);

@@ -1,6 +1,5 @@
 //! The class `VorpalBunny`: its state, its constructor and `sessions()`.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,6 +10,7 @@ use vorpal_bunny_client::config::{Arguments, Config};
 use super::{consuming, publishing, topology};
 use crate::SESSIONS;
 use crate::deferred::Account;
+use crate::runs::Runs;
 use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, handler, object, value};
 
 pub static CLASS: Class = Class::new();
@@ -18,7 +18,7 @@ pub static CLASS: Class = Class::new();
 pub struct Bunny {
     pub config: Arc<Config>,
     pub account: Account,
-    pub is_stopping: Cell<bool>,
+    pub runs: Runs,
 }
 
 const METHODS: &[MethodSpec] = &[
@@ -63,7 +63,7 @@ fn construct(call: &mut Call) -> Outcome {
     })?;
     object::initialize(
         call.this(),
-        Rc::new(Bunny { config: config.into(), account: Account::default(), is_stopping: false.into() }),
+        Rc::new(Bunny { config: config.into(), account: Account::default(), runs: Runs::default() }),
     )?;
     Ok(Zval::null())
 }

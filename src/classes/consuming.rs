@@ -39,13 +39,13 @@ fn subscribe(call: &mut Call) -> Outcome {
 
 fn consume(call: &mut Call) -> Outcome {
     let bunny = call.state::<Bunny>()?;
-    bunny.is_stopping.set(false);
+    let run = bunny.runs.start();
     let (queue, handler, settings) = (call.string()?, call.callable()?, Settings::read(call)?);
-    worker::run(&bunny.config, &bunny.is_stopping, queue, &handler, &settings)
+    worker::run(&bunny.config, &run, queue, &handler, &settings)
 }
 
 fn stop(call: &mut Call) -> Outcome {
-    call.state::<Bunny>()?.is_stopping.set(true);
+    call.state::<Bunny>()?.runs.stop();
     Ok(Zval::null())
 }
 

@@ -68,7 +68,7 @@ pub fn register() -> ext_php_rs::error::Result<()> {
 
 fn construct(call: &mut Call) -> Outcome {
     let bunny = call.object(bunny::CLASS.entry())?;
-    let exchange = topology::name("the exchange name", call.string_or(b"events")?)?;
+    let exchange = topology::exchange_name(call.string_or(b"events")?)?;
     object::initialize(
         call.this(),
         Rc::new(Dispatcher { exchange, patterns: RefCell::default(), binding_keys: RefCell::default() }),
@@ -148,25 +148,20 @@ fn handle(call: &mut Call) -> Outcome {
 }
 
 fn declare(call: &mut Call) -> Outcome {
-    let queue = call.string()?;
-    declare_queue(call, queue).map(|()| Zval::null())
+    let (queue, dispatcher, bunny) = (call.string()?, call.state::<Dispatcher>()?, bunny_of(call)?);
+    let keys = dispatcher.binding_keys.borrow();
+    SESSIONS.with(&bunny.config, |session| queues::declare_for_events(session, queue, &dispatcher.exchange, &keys))?;
+    Ok(Zval::null())
 }
 
 fn listen(call: &mut Call) -> Outcome {
     let bunny = bunny_of(call)?;
-    bunny.is_stopping.set(false);
+    let run = bunny.runs.start();
     let (queue, settings) = (call.string()?, Settings::read(call)?);
     Consumer::check(&bunny.config, queue, &settings.retry)?;
-    declare_queue(call, queue)?;
+    engine::call_method(&call.this_value(), "declare", [value::string(queue)])?;
     let handler = engine::closure_of(&engine::method(&call.this_value(), "handle"))?;
-    worker::run(&bunny.config, &bunny.is_stopping, queue, &handler, &settings)
-}
-
-fn declare_queue(call: &Call, queue: &[u8]) -> Outcome<()> {
-    let (dispatcher, bunny) = (call.state::<Dispatcher>()?, bunny_of(call)?);
-    let keys = dispatcher.binding_keys.borrow();
-    Ok(SESSIONS
-        .with(&bunny.config, |session| queues::declare_for_events(session, queue, &dispatcher.exchange, &keys))?)
+    worker::run(&bunny.config, &run, queue, &handler, &settings)
 }
 
 fn bunny_of(call: &Call) -> Outcome<Rc<Bunny>> {

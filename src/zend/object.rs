@@ -52,7 +52,8 @@ unsafe extern "C" fn free(object: *mut ZendObject) {
     // SAFETY: the engine calls this once for each object from `create`, at the latest as the request ends.
     unsafe {
         let native = native_at(object);
-        drop((native.state.take(), native.held.take()));
+        // Dropped last: a listener's destructor must find the weak references to this object cleared.
+        let _owned = (native.state.take(), native.held.take());
         zend_object_std_dtor(object);
     }
 }
