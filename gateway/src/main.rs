@@ -36,7 +36,9 @@ pub struct Gateway {
 
 fn main() -> ExitCode {
     let settings = Settings::parse();
-    tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(std::io::stderr).init();
+    // Reporting that the log cannot be written would panic, as it goes to the same place.
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
+    log.json().flatten_event(true).with_target(false).init();
     let served =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
             let served = LocalSet::new().block_on(&runtime, serve(settings));

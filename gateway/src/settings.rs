@@ -10,7 +10,7 @@ use vorpal_bunny_client::net::check_tls_files;
 #[derive(clap::Parser)]
 #[command(name = "vorpal-bunny-gateway", version)]
 pub struct Settings {
-    /// The address to serve HTTP on
+    /// The address to serve HTTP on, unless systemd passes a socket
     #[arg(long, env = "VORPAL_BUNNY_LISTEN", default_value = "127.0.0.1:15670", value_name = "IP:PORT", value_parser = trimmed::<SocketAddr>)]
     pub listen: SocketAddr,
 
@@ -51,11 +51,18 @@ pub struct Settings {
     /// How long a broker connection stays once no session uses it
     #[arg(long, env = "VORPAL_BUNNY_BROKER_LINGER", default_value = "30", value_name = "SECONDS", value_parser = seconds)]
     pub broker_linger: Duration,
+
+    /// Taken so that clap does not quote them, since a URL among them may hold a password.
+    #[arg(hide = true)]
+    stray: Vec<String>,
 }
 
 impl Settings {
     /// Parsed here, since clap's errors would quote a password.
     pub fn broker(&self) -> Result<Config, String> {
+        if !self.stray.is_empty() {
+            return Err("an argument has no flag: give the broker as --broker URL, with no spaces in it".into());
+        }
         let arguments = Arguments { host: &self.broker, user: "", password: "", ..Arguments::default() };
         let mut config = Config::new(arguments).map_err(|error| format!("--broker: {error}"))?;
         let access = &config.access;

@@ -52,6 +52,7 @@ final class OperationTest extends GatewayTestCase
             'amqp' => ['--broker', 'http://127.0.0.1'],
             'port' => ['--broker', 'amqp://user:hunter2@127.0.0.1:none'],
             'max-sessions' => ['--max-sessions', 'many'],
+            '--broker' => ['amqp://user:hunter2@127.0.0.1'],
         ];
         foreach ($settings as $cause => $flags) {
             $process = new Process([Gateway::binary(), ...$flags]);
@@ -60,6 +61,15 @@ final class OperationTest extends GatewayTestCase
             self::assertStringContainsString($cause, $process->errors());
             self::assertStringNotContainsString('hunter2', $process->errors());
         }
+    }
+
+    public function testItServesWhenItsLogCannotBeWritten(): void
+    {
+        $port = Sandbox::freePort();
+        $process = new Process(['sh', '-c', "exec \$0 --listen 127.0.0.1:$port 2>/dev/full", Gateway::binary()]);
+        $process->waitForPort($port);
+
+        self::assertConfirmed(RpcClient::withSession($port)->publish($this->queue()));
     }
 
     public function testHealthMetricsAndLog(): void

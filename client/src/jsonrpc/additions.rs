@@ -75,3 +75,10 @@ impl Fault {
         Error::deserialize(&self.error).ok()
     }
 }
+
+/// A request may be no larger than either of the gateway's limits.
+pub fn too_large(what: &str, limit: usize) -> Error {
+    Error::invalid(format!(
+        "the {what} is too large for the gateway, whose --max-request-bytes and --max-bytes-in-flight allow {limit}"
+    ))
+}

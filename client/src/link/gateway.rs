@@ -35,9 +35,7 @@ impl GatewayLink {
 
     fn send(&mut self, batch: &[Parcel<Ticket>], deadline: Instant) -> Answer<Report> {
         if batch[0].message.record().len() > self.max_bytes {
-            let limit = self.max_bytes + ENVELOPE;
-            let complaint = format!("the message is too large for the gateway's --max-request-bytes of {limit}");
-            return Ok(Err(Error::invalid(complaint).into()));
+            return Ok(Err(additions::too_large("message", self.max_bytes + ENVELOPE).into()));
         }
         self.service.call_with_bytes(additions::PUBLISH, batch.iter().map(|parcel| parcel.message.record()), deadline)
     }

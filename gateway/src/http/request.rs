@@ -11,7 +11,7 @@ use hyper::header::{CONTENT_TYPE, HOST, HeaderMap, HeaderValue, ORIGIN, USER_AGE
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::time::Instant;
 use vorpal_bunny_client::config::RPC_PREFIX;
-use vorpal_bunny_client::jsonrpc::{Fault, TIMEOUT_HEADER, TOO_LARGE};
+use vorpal_bunny_client::jsonrpc::{Fault, TIMEOUT_HEADER, TOO_LARGE, additions};
 use vorpal_bunny_client::{Error, Kind};
 
 use crate::metrics::Share;
@@ -76,10 +76,7 @@ pub async fn respond(
 async fn read_body(gateway: &Gateway, mut body: Incoming) -> Result<(Bytes, Share), Fault> {
     let (settings, promised) = (&gateway.settings, body.size_hint().lower() as usize);
     let check_size = |size| match settings.max_request_bytes() {
-        limit if size > limit => Err(Fault::with_cause(
-            TOO_LARGE,
-            Error::invalid(format!("the request is too large for the gateway's --max-request-bytes of {limit}")),
-        )),
+        limit if size > limit => Err(Fault::with_cause(TOO_LARGE, additions::too_large("request", limit))),
         _ => Ok(()),
     };
     check_size(promised)?;
