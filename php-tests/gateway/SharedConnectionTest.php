@@ -96,6 +96,16 @@ final class SharedConnectionTest extends GatewayTestCase
         self::assertEqualsCanonicalizing(range(0, 1999), array_unique(self::observer()->bodies($queue)));
     }
 
+    public function testWithItsSocketHeldARestartFailsNoWorkersFirstPublishEither(): void
+    {
+        [$gateway, $queue] = [new Gateway(holdSocket: true), $this->queue()];
+        $fpm = new Fpm(16, pool: 'pm.max_requests = 1');
+
+        self::load($fpm, $gateway->url(), $queue, 500, fn (int $done) => $done % 50 === 0 && $gateway->restart());
+
+        self::assertEqualsCanonicalizing(range(0, 499), self::observer()->bodies($queue));
+    }
+
     public function testItHolds2000WorkersInUnder64Megabytes(): void
     {
         posix_setrlimit(POSIX_RLIMIT_NOFILE, $files = posix_getrlimit()['hard openfiles'], $files);

@@ -43,7 +43,8 @@ final class InstallTest extends ManualTestCase
 
         self::assertStringContainsString("phpapi-$api", $control($extension, 'control'));
         self::assertStringContainsString('enmod "$version" ALL', $control($extension, 'postinst'));
-        self::assertStringContainsString('systemd', $control($daemon, 'postinst'));
+        self::assertStringContainsString("enable 'vorpal-bunny-gateway.socket'", $control($daemon, 'postinst'));
+        self::assertDoesNotMatchRegularExpression('/invoke (?!start).*socket/', $control($daemon, 'postinst'));
         self::assertSame(0600, fileperms("$dist/etc/default/vorpal-bunny-gateway") & 0777);
 
         $gateway = new Process(["$dist/usr/bin/vorpal-bunny-gateway"]);

@@ -9,15 +9,22 @@ final class Gateway
 {
     public readonly int $port;
     public Process $process;
+    /** @var list<resource> */
+    private readonly array $sockets;
 
-    /** @param list<string> $flags */
+    /**
+     * @param list<string> $flags
+     * @param bool $holdSocket Whether to keep the port open and pass it on, as systemd does.
+     */
     public function __construct(
         private readonly string $broker = 'amqp://127.0.0.1:5672',
         private readonly array $flags = [],
         ?int $port = null,
         private readonly string $host = '127.0.0.1',
+        bool $holdSocket = false,
     ) {
         $this->port = $port ?? Sandbox::freePort();
+        $this->sockets = $holdSocket ? [stream_socket_server("tcp://$host:$this->port")] : [];
         $this->start();
     }
 
@@ -29,7 +36,8 @@ final class Gateway
     public function start(): void
     {
         $listen = "$this->host:$this->port";
-        $this->process = new Process([self::binary(), '--listen', $listen, '--broker', $this->broker, ...$this->flags]);
+        $command = [self::binary(), '--listen', $listen, '--broker', $this->broker, ...$this->flags];
+        $this->process = new Process($command, ['LISTEN_FDS' => count($this->sockets)], sockets: $this->sockets);
         $this->process->waitForPort($this->port);
     }
 

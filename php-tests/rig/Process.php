@@ -17,15 +17,21 @@ final class Process
     /**
      * @param list<string> $command
      * @param array<string, string> $environment Added to this process's own.
+     * @param list<resource> $sockets Its descriptors from 3 on.
      */
-    public function __construct(private readonly array $command, array $environment = [], string $input = '')
-    {
+    public function __construct(
+        private readonly array $command,
+        array $environment = [],
+        string $input = '',
+        array $sockets = [],
+    ) {
         $this->directory = Sandbox::newDirectory('process');
         file_put_contents("$this->directory/in", $input);
         $streams = [
             ['file', "$this->directory/in", 'r'],
             ['file', "$this->directory/out", 'a'],
             ['file', "$this->directory/err", 'a'],
+            ...$sockets,
         ];
         $this->handle = proc_open($command, $streams, $pipes, null, $environment + getenv());
         $this->parent = getmypid();

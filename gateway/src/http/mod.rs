@@ -4,17 +4,19 @@ mod request;
 
 use std::cell::Cell;
 use std::io::{self, Write};
-use std::net::SocketAddr;
+use std::net::{self, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use listenfd::ListenFd;
+use socket2::SockRef;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::spawn_local;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::io::InspectReader;
 use vorpal_bunny_client::Error;
 use vorpal_bunny_client::jsonrpc::Fault;
@@ -22,20 +24,26 @@ use vorpal_bunny_client::jsonrpc::Fault;
 use crate::metrics::Share;
 use crate::{Gateway, rpc};
 
-const BACKLOG: u32 = 4096;
+const BACKLOG: i32 = 4096;
 /// What one connection's buffer may grow to.
 const MAX_BUFFER: usize = 128 << 10;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
+/// At shutdown, what a new client is given to open its session. Until it has one, it does not try again.
+const OPENING_TIME: Duration = Duration::from_millis(250);
+/// `system.describe` and `open`.
+const OPENING_REQUESTS: u64 = 2;
 const ACCEPT_ERROR_PAUSE: Duration = Duration::from_millis(100);
 
+/// A socket from systemd stays open through a restart, so that no client is refused meanwhile.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
+    let listener = ListenFd::from_env().take_tcp_listener(0)?.map_or_else(|| net::TcpListener::bind(address), Ok)?;
+    let socket = SockRef::from(&listener);
+    socket.listen(BACKLOG)?;
+    socket.set_nonblocking(true)?;
     // Accepted connections inherit these two.
-    socket.set_nodelay(true)?;
+    socket.set_tcp_nodelay(true)?;
     socket.set_keepalive(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
+    TcpListener::from_std(listener)
 }
 
 /// Serves until `stop`, and then until the requests in flight are answered.
@@ -77,7 +85,15 @@ async fn serve_client(
     let watched = InspectReader::new(&mut stream, |_: &[u8]| {
         receiving_since.set(receiving_since.get().or_else(|| Some(Instant::now())))
     });
-    let service = service_fn(|request| request::respond(&gateway, peer, request, &receiving_since));
+    let (requests, opening_until) = (watch::Sender::new(0), Instant::now() + OPENING_TIME);
+    let service = service_fn(|request| {
+        requests.send_modify(|count| *count += 1);
+        request::respond(&gateway, peer, request, &receiving_since)
+    });
+    let must_go = async {
+        stopping.changed().await.ok();
+        timeout_at(opening_until, requests.subscribe().wait_for(|count| *count >= OPENING_REQUESTS)).await.ok();
+    };
     let connection = http1::Builder::new()
         .max_buf_size(MAX_BUFFER)
         .auto_date_header(false)
@@ -88,7 +104,7 @@ async fn serve_client(
         tokio::select! {
             biased;
             _ = &mut connection => return,
-            _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
+            () = must_go => connection.as_mut().graceful_shutdown(),
         }
         connection.await.ok();
     };
