@@ -29,10 +29,10 @@ final class Consume extends Section
     {
         $this->queue = $this->stage->queue();
         $consumers = [
-            self::POLLING => [$this->poll(...), 0.1],
-            self::PREFETCHING => [$this->prefetch(...), 1],
-            self::CONSUME => [$this->consume(...), 1],
-            self::LISTEN => [$this->listen(...), 1],
+            self::POLLING => [$this->poll(...), 0.4],
+            self::PREFETCHING => [$this->prefetch(...), 4],
+            self::CONSUME => [$this->consume(...), 4],
+            self::LISTEN => [$this->listen(...), 4],
         ];
         [$rows, $ratios] = [[], []];
         foreach ([Payload::Small, Payload::Medium, Payload::Large] as $payload) {
@@ -50,10 +50,10 @@ final class Consume extends Section
         $this->report->ratios($ratios);
     }
 
-    /** @param float $share Of the usual batch, so that a slow consumer's turn is no longer than the others'. */
-    private function turn(Payload $payload, callable $consumer, float $share): array
+    /** @param float $batches How many to consume, so that a slow consumer's turn is no longer than the others'. */
+    private function turn(Payload $payload, callable $consumer, float $batches): array
     {
-        $count = $this->stage->sized(max(200, (int) ($payload->batch() * $share)));
+        $count = $this->stage->sized(max(200, (int) ($payload->batch() * $batches)));
         $body = $payload->body();
         (new Floor(Stage::AMQP, $this->queue, $body))->publishMany($count);
         [$this->handled, $this->bytes] = [0, 0];

@@ -25,8 +25,9 @@ final class Loops extends Section
             => $this->race(self::CONTENDERS, $payload, $queue, $rounds, $work);
         $works = [
             'Single publishes, 256 B' => [$race(Payload::Usual, 15, $this->singly(0.15)), self::PEER, '0.7'],
-            'Bulk, 256 B' => [$race(Payload::Usual, 9, $this->inBulk(30_000)), self::FLOOR, '0.7'],
-            'Bulk, 1 MB' => [$race(Payload::Large, 7, $this->inBulk(200)), self::PEER, '0.5'],
+            'Bulk, 256 B' => [$race(Payload::Usual, 9, $this->inBulk(60_000)), self::FLOOR, '0.7'],
+            'Bulk, 200 of 1 MB' => [$race(Payload::Large, 7, $this->inBulk(200)), self::PEER, '0.5'],
+            'Bulk, 1,500 of 1 MB' => [$race(Payload::Large, 5, $this->inBulk(1500)), self::PEER, '0.5'],
         ];
 
         [$rows, $ratios] = [[], []];
