@@ -11,12 +11,12 @@ mod metrics;
 mod rpc;
 mod sessions;
 mod settings;
+mod work;
 
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};
 
@@ -24,6 +24,7 @@ use crate::accounts::Accounts;
 use crate::metrics::Metrics;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
+use crate::work::Workload;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -32,10 +33,11 @@ pub struct Gateway {
     metrics: Rc<Metrics>,
     accounts: Accounts,
     sessions: Sessions,
+    workload: Workload,
 }
 
 fn main() -> ExitCode {
-    let settings = Settings::parse();
+    let settings = Settings::read();
     // Reporting that the log cannot be written would panic, as it goes to the same place.
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
     log.json().flatten_event(true).with_target(false).init();
@@ -67,6 +69,7 @@ async fn serve(settings: Settings) -> Result<(), Box<dyn std::error::Error>> {
     let gateway = Rc::new(Gateway {
         accounts: Accounts::new(broker, &settings, metrics.clone()),
         sessions: Sessions::new(settings.max_sessions),
+        workload: Workload::default(),
         metrics,
         settings,
     });

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use vorpal_bunny_client::{Error, Result, random_token};
 
 use crate::broker::{Broker, Publishing};
+use crate::work::Work;
 
 /// So that abandoned sessions cannot hold the cap for long. A client just opens another.
 const MAX_IDLE: Duration = Duration::from_secs(3600);
@@ -16,14 +17,19 @@ pub struct Session<B = Rc<Broker>> {
     pub broker: B,
     /// A `cast` has failed since the last `tx.commit`.
     pub has_failed_cast: Cell<bool>,
-    pub pending: Cell<Option<Publishing>>,
+    pub pending: Cell<Option<(Publishing, Work)>>,
     idle: Duration,
     last_used: Cell<Instant>,
 }
 
 impl<B> Session<B> {
-    fn is_alive(&self, now: Instant) -> bool {
-        now < self.last_used.get() + self.idle
+    pub fn renew(&self, now: Instant) {
+        self.last_used.set(now);
+    }
+
+    /// One that a request holds is not idle, however long that takes.
+    fn is_alive(self: &Rc<Self>, now: Instant) -> bool {
+        Rc::strong_count(self) > 1 || now < self.last_used.get() + self.idle
     }
 }
 
@@ -54,14 +60,8 @@ impl<B> Sessions<B> {
         Ok(token)
     }
 
-    /// Starts its timer again.
     pub fn find(&self, token: &str, now: Instant) -> Option<Rc<Session<B>>> {
-        self.by_token
-            .borrow()
-            .get(token)
-            .filter(|session| session.is_alive(now))
-            .inspect(|session| session.last_used.set(now))
-            .cloned()
+        self.by_token.borrow().get(token).filter(|session| session.is_alive(now)).cloned()
     }
 
     pub fn close(&self, token: &str) {
@@ -90,8 +90,11 @@ mod tests {
         let (sessions, start) = (Sessions::new(1), Instant::now());
         let after = |seconds| start + Duration::from_secs(seconds);
         let token = sessions.open((), Duration::from_secs(10), start).unwrap();
-        assert!(sessions.find(&token, after(9)).is_some());
-        assert!(sessions.find(&token, after(18)).is_some());
+        let in_use = sessions.find(&token, after(9)).unwrap();
+        sessions.sweep(after(18));
+        in_use.renew(after(18));
+        drop(in_use);
+        assert!(sessions.find(&token, after(27)).is_some());
         assert!(sessions.open((), Duration::MAX, after(18)).is_err());
         assert!(sessions.find(&token, after(28)).is_none());
 

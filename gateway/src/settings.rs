@@ -1,8 +1,10 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use clap::{CommandFactory, FromArgMatches};
 use vorpal_bunny_client::config::{Arguments, Config, Route};
 use vorpal_bunny_client::net::check_tls_files;
 
@@ -25,23 +27,23 @@ pub struct Settings {
     broker: String,
 
     /// The most sessions at a time
-    #[arg(long, env = "VORPAL_BUNNY_MAX_SESSIONS", default_value = "50000", value_name = "COUNT", value_parser = trimmed::<usize>)]
+    #[arg(long, env = "VORPAL_BUNNY_MAX_SESSIONS", default_value = "50000", value_name = "COUNT", value_parser = limit)]
     pub max_sessions: usize,
 
     /// The most HTTP connections at a time
-    #[arg(long, env = "VORPAL_BUNNY_MAX_CLIENTS", default_value = "10000", value_name = "COUNT", value_parser = trimmed::<usize>)]
+    #[arg(long, env = "VORPAL_BUNNY_MAX_CLIENTS", default_value = "10000", value_name = "COUNT", value_parser = limit)]
     pub max_clients: usize,
 
     /// The most logins at a time: each user, password and vhost has one broker connection
-    #[arg(long, env = "VORPAL_BUNNY_MAX_BROKER_CONNECTIONS", default_value = "128", value_name = "COUNT", value_parser = trimmed::<usize>)]
+    #[arg(long, env = "VORPAL_BUNNY_MAX_BROKER_CONNECTIONS", default_value = "128", value_name = "COUNT", value_parser = limit)]
     pub max_broker_connections: usize,
 
     /// The largest request
-    #[arg(long, env = "VORPAL_BUNNY_MAX_REQUEST_BYTES", default_value = "135266304", value_name = "BYTES", value_parser = trimmed::<usize>)]
+    #[arg(long, env = "VORPAL_BUNNY_MAX_REQUEST_BYTES", default_value = "135266304", value_name = "BYTES", value_parser = limit)]
     max_request_bytes: usize,
 
     /// The most bytes of large requests held at a time
-    #[arg(long, env = "VORPAL_BUNNY_MAX_BYTES_IN_FLIGHT", default_value = "268435456", value_name = "BYTES", value_parser = trimmed::<usize>)]
+    #[arg(long, env = "VORPAL_BUNNY_MAX_BYTES_IN_FLIGHT", default_value = "268435456", value_name = "BYTES", value_parser = limit)]
     pub max_bytes_in_flight: usize,
 
     /// How long a client may take to send a request
@@ -51,18 +53,27 @@ pub struct Settings {
     /// How long a broker connection stays once no session uses it
     #[arg(long, env = "VORPAL_BUNNY_BROKER_LINGER", default_value = "30", value_name = "SECONDS", value_parser = seconds)]
     pub broker_linger: Duration,
-
-    /// Taken so that clap does not quote them, since a URL among them may hold a password.
-    #[arg(hide = true)]
-    stray: Vec<String>,
 }
 
 impl Settings {
+    /// Exits on a mistake. An empty variable counts as unset.
+    pub fn read() -> Self {
+        let is_blank = |name| std::env::var(name).is_ok_and(|value| value.trim().is_empty());
+        let mut command = Self::command().mut_args(|flag| {
+            if flag.get_env().map(OsString::from).is_some_and(is_blank) { flag.env(None) } else { flag }
+        });
+        let matches = command.try_get_matches_from_mut(std::env::args_os());
+        matches.and_then(|matches| Self::from_arg_matches(&matches)).unwrap_or_else(|error| {
+            // clap quotes what it cannot place, which may hold a password.
+            if error.use_stderr() && error.to_string().contains('@') {
+                command.error(error.kind(), "a URL is out of place: give --broker and its URL as two arguments").exit()
+            }
+            error.exit()
+        })
+    }
+
     /// Parsed here, since clap's errors would quote a password.
     pub fn broker(&self) -> Result<Config, String> {
-        if !self.stray.is_empty() {
-            return Err("an argument has no flag: give the broker as --broker URL, with no spaces in it".into());
-        }
         let arguments = Arguments { host: &self.broker, user: "", password: "", ..Arguments::default() };
         let mut config = Config::new(arguments).map_err(|error| format!("--broker: {error}"))?;
         let access = &config.access;
@@ -92,6 +103,10 @@ impl Settings {
 /// Values from an environment file may end in spaces or a carriage return.
 fn trimmed<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T, String> {
     text.trim().parse().map_err(|error: T::Err| error.to_string())
+}
+
+fn limit(text: &str) -> Result<usize, String> {
+    Some(trimmed(text)?).filter(|limit| *limit > 0).ok_or_else(|| "it must be 1 or more".into())
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

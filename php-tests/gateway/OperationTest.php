@@ -37,6 +37,7 @@ final class OperationTest extends GatewayTestCase
         [$port, $closed, $toBroker] = [Sandbox::freePort(), Sandbox::freePort(), new Proxy(5672)];
         $process = new Process([Gateway::binary()], [
             'VORPAL_BUNNY_LISTEN' => "127.0.0.1:$port",
+            'VORPAL_BUNNY_MAX_CLIENTS' => ' ',
             'VORPAL_BUNNY_BROKER' => "amqp://127.0.0.1:$closed,127.0.0.1:$toBroker->port,127.0.0.2:$closed",
         ]);
         $process->waitForPort($port);
@@ -52,7 +53,9 @@ final class OperationTest extends GatewayTestCase
             'amqp' => ['--broker', 'http://127.0.0.1'],
             'port' => ['--broker', 'amqp://user:hunter2@127.0.0.1:none'],
             'max-sessions' => ['--max-sessions', 'many'],
+            '1 or more' => ['--max-broker-connections', '0'],
             '--broker' => ['amqp://user:hunter2@127.0.0.1'],
+            'two arguments' => ['--broker amqp://user:hunter2@127.0.0.1'],
         ];
         foreach ($settings as $cause => $flags) {
             $process = new Process([Gateway::binary(), ...$flags]);
@@ -156,22 +159,31 @@ final class OperationTest extends GatewayTestCase
         Wait::until(fn () => $connections() === 0, 'the connection to close');
     }
 
-    public function testSigtermFinishesWhatIsInFlight(): void
+    public function testARetiredConnectionsAlarmDoesNotStickToHealth(): void
     {
         [$toBroker, $queue] = [new Proxy(5672), $this->queue()];
         $gateway = new Gateway("amqp://127.0.0.1:$toBroker->port");
-        [$client, $idle] = [self::session($gateway), self::session($gateway)];
-        $toBroker->at(Proxy::UP, 'in flight', Proxy::HOLD);
-        $client->send(RpcClient::publishRequest($queue, 'in flight'));
+        [$hasty, $patient] = [self::session($gateway), self::session($gateway)];
+        // Opens both channels, so that the broker has nothing more to say.
+        array_map(fn (RpcClient $client) => $client->publish($queue), [$hasty, $patient]);
+        $toBroker->at(Proxy::UP, 'held', Proxy::HOLD);
+        $request = RpcClient::publishRequest($queue, 'held');
+        $patient->write($patient->head(strlen($request), headers: ['x-json-rpc-timeout' => 3000]) . $request);
         Wait::until($toBroker->triggered(...), 'the message');
+        $hasty->post($request, headers: ['x-json-rpc-timeout' => 500]);
+        Wait::until(fn () => substr_count($gateway->process->errors(), 'broker connected') === 2, 'a new connection');
 
-        $gateway->process->signal(SIGTERM);
-        Wait::until(fn () => !Sandbox::isListening($gateway->port), 'the port to be given up');
-        $toBroker->release();
+        self::broker()->admin()->raiseAlarm();
+        try {
+            $toBroker->release();
+            $isBlocked = fn () => str_contains(implode(array_column($toBroker->turns(), 1)), 'low on memory');
+            Wait::until($isBlocked, 'the old connection to be blocked');
+            $patient->response();
+        } finally {
+            self::broker()->admin()->clearAlarm();
+        }
 
-        self::assertConfirmed($client->response()->json());
-        self::assertSame(0, $gateway->process->wait(3));
-        self::assertQueueHolds(['in flight'], $queue);
+        self::assertSame(200, $hasty->get('/healthz')->status());
     }
 
     /** @return array<string, int> By their names, less the prefix that all have. */

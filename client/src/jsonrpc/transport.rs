@@ -12,7 +12,6 @@ use ureq::http::Uri;
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport};
 
-use crate::config::AMQP_PORT;
 use crate::net::{Endpoint, Stream};
 use crate::{Error, Result};
 
@@ -148,9 +147,7 @@ impl Transport for Connection {
             if self.buffers.input().starts_with(b"AMQP") {
                 let host = &self.line.endpoint.host;
                 let scheme = if self.line.endpoint.is_secure() { "amqps" } else { "amqp" };
-                return Err(Error::unreachable(format!(
-                    "this port speaks AMQP, which a bare port other than {AMQP_PORT} does not imply: use {scheme}://{host}"
-                )));
+                return Err(Error::unreachable(format!("this port speaks AMQP, not JSON-RPC: use {scheme}://{host}")));
             }
             Ok(true)
         })

@@ -130,7 +130,10 @@ async fn serve(shared: &Shared, socket: &mut Socket, relay: &mut Relay, mut jobs
         let now = Instant::now();
         while socket.write() && relay.send(&mut socket.connection, now) {}
         relay.answer(socket.connection.blocked());
-        note_blocking(shared, socket.connection.blocked(), &mut blocked);
+        // A retired connection says nothing about the gateway's health.
+        if jobs.is_some() {
+            note_blocking(shared, socket.connection.blocked(), &mut blocked);
+        }
         if jobs.is_none() && !relay.is_busy() {
             return Ok(End::Finished);
         }

@@ -2,7 +2,7 @@
 
 mod request;
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::io::{self, Write};
 use std::net::{self, SocketAddr};
 use std::rc::Rc;
@@ -27,7 +27,8 @@ use crate::{Gateway, rpc};
 const BACKLOG: i32 = 4096;
 /// What one connection's buffer may grow to.
 const MAX_BUFFER: usize = 128 << 10;
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
+const LULL_TIMEOUT: Duration = Duration::from_secs(20);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// At shutdown, what a new client is given to open its session. Until it has one, it does not try again.
 const OPENING_TIME: Duration = Duration::from_millis(250);
 /// `system.describe` and `open`.
@@ -46,7 +47,7 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     TcpListener::from_std(listener)
 }
 
-/// Serves until `stop`, and then until the requests in flight are answered.
+/// Serves until the first lull after `stop`, and then until the requests in flight are answered.
 pub async fn serve(listener: TcpListener, gateway: &Rc<Gateway>, stop: impl Future<Output = ()>) {
     let stopping = watch::Sender::new(());
     let accept = async {
@@ -62,10 +63,15 @@ pub async fn serve(listener: TcpListener, gateway: &Rc<Gateway>, stop: impl Futu
             }
         }
     };
-    tokio::select! { () = stop => {}, () = accept => {} }
+    let lull = async {
+        stop.await;
+        timeout(LULL_TIMEOUT, gateway.workload.lull()).await.ok();
+    };
+    tokio::select! { () = lull => {}, () = accept => {} }
     drop(listener);
+    gateway.workload.is_closing.set(true);
     stopping.send_replace(());
-    timeout(SHUTDOWN_TIMEOUT, stopping.closed()).await.ok();
+    timeout(DRAIN_TIMEOUT, stopping.closed()).await.ok();
 }
 
 async fn serve_client(
@@ -81,14 +87,15 @@ async fn serve_client(
         return turn_away(stream, &gateway, refusal.into());
     }
     // hyper's own timeout would also close a worker's idle connection, so ours runs from a request's first byte.
-    let receiving_since = Cell::new(Some(Instant::now()));
+    let receiving = RefCell::new(Some(gateway.workload.begin()));
+    let receiving_since = || receiving.borrow().as_ref().map(|work| work.since);
     let watched = InspectReader::new(&mut stream, |_: &[u8]| {
-        receiving_since.set(receiving_since.get().or_else(|| Some(Instant::now())))
+        receiving.borrow_mut().get_or_insert_with(|| gateway.workload.begin());
     });
     let (requests, opening_until) = (watch::Sender::new(0), Instant::now() + OPENING_TIME);
     let service = service_fn(|request| {
         requests.send_modify(|count| *count += 1);
-        request::respond(&gateway, peer, request, &receiving_since)
+        request::respond(&gateway, peer, request, &receiving)
     });
     let must_go = async {
         stopping.changed().await.ok();
@@ -109,8 +116,8 @@ async fn serve_client(
         connection.await.ok();
     };
     let overdue = async {
-        while receiving_since.get().is_none_or(|since| since.elapsed() < settings.request_timeout) {
-            sleep_until(receiving_since.get().unwrap_or_else(Instant::now) + settings.request_timeout).await;
+        while receiving_since().is_none_or(|since| since.elapsed() < settings.request_timeout) {
+            sleep_until(receiving_since().unwrap_or_else(Instant::now) + settings.request_timeout).await;
         }
     };
     tokio::select! { biased; () = finished => return, () = overdue => {} }

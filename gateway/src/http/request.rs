@@ -1,6 +1,6 @@
 //! One HTTP request: who may make it, where it goes, and reading its body within the limits.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 
@@ -9,12 +9,12 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper::header::{CONTENT_TYPE, HOST, HeaderMap, HeaderValue, ORIGIN, USER_AGENT};
 use hyper::{Method, Request, Response, StatusCode};
-use tokio::time::Instant;
 use vorpal_bunny_client::config::RPC_PREFIX;
 use vorpal_bunny_client::jsonrpc::{Fault, TIMEOUT_HEADER, TOO_LARGE, additions};
 use vorpal_bunny_client::{Error, Kind};
 
 use crate::metrics::Share;
+use crate::work::Work;
 use crate::{Gateway, rpc};
 
 /// Smaller requests are limited by the number of clients alone, so large ones cannot crowd them out.
@@ -29,11 +29,11 @@ pub async fn respond(
     gateway: &Gateway,
     peer: SocketAddr,
     request: Request<Incoming>,
-    receiving_since: &Cell<Option<Instant>>,
+    receiving: &RefCell<Option<Work>>,
 ) -> Result<Answer, Infallible> {
     let (head, body) = request.into_parts();
     let received = read_body(gateway, body).await;
-    receiving_since.set(None);
+    let work = receiving.take().unwrap_or_else(|| gateway.workload.begin());
     let answered = async {
         let (body, held) = received?;
         if is_from_browser(&head.headers) {
@@ -59,6 +59,7 @@ pub async fn respond(
                     host: text_of(&head.headers, HOST.as_str()).unwrap_or_default(),
                     timeout: text_of(&head.headers, TIMEOUT_HEADER).and_then(|timeout| timeout.parse().ok()),
                     is_local: is_local(peer, &head.headers),
+                    work: &work,
                 };
                 rpc::respond(context, body, held).await.map(|reply| answer(200, JSON, reply))
             }

@@ -20,6 +20,7 @@ use crate::Gateway;
 use crate::broker::Publishing;
 use crate::metrics::Share;
 use crate::sessions::Session;
+use crate::work::Work;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
@@ -33,6 +34,7 @@ pub struct Context<'a> {
     pub host: &'a str,
     pub timeout: Option<u64>,
     pub is_local: bool,
+    pub work: &'a Work,
 }
 
 impl Context<'_> {
@@ -59,28 +61,40 @@ pub async fn respond(context: Context<'_>, body: Bytes, held: Share) -> Result<S
         (FACTORY, other) => Err(no_such_procedure(&context, other)),
         (token, procedure) => match gateway.sessions.find(token, Instant::now()) {
             None => Err(Fault::session_gone(token)),
-            Some(session) => match procedure {
-                additions::PUBLISH => publish(&session, attached, held, context.deadline()).await,
-                additions::AWAIT => match session.pending.take() {
-                    Some(batch) => report(&session, batch, context.deadline()).await,
-                    None => Err(Error::unreachable("this session has no batch to wait for").into()),
-                },
-                additions::INVOKE => invoke(&session, &attached, context.deadline()).await,
-                "cast" | "call" => {
-                    plain(&session, request.params, procedure == "call", held, context.in_plain_units().deadline())
-                        .await
-                }
-                "close" => {
-                    gateway.sessions.close(token);
-                    nothing()
-                }
-                "poll" => Err(topology::not_allowed("poll")),
-                "system.describe" => factory::describe(context.host, false),
-                other => Err(no_such_procedure(&context, other)),
-            },
+            Some(session) => {
+                let outcome = in_session(context, &session, procedure, request.params, attached, held).await;
+                session.renew(Instant::now());
+                outcome
+            }
         },
     };
     Ok(encode_reply(gateway, request.id, outcome))
+}
+
+async fn in_session(
+    context: Context<'_>,
+    session: &Session,
+    procedure: &str,
+    params: Option<&RawValue>,
+    attached: Bytes,
+    held: Share,
+) -> Outcome {
+    match procedure {
+        additions::PUBLISH => publish(&context, session, attached, held).await,
+        additions::AWAIT => match session.pending.take() {
+            Some((batch, work)) => report(session, batch, work, context.deadline()).await,
+            None => Err(Error::unreachable("this session has no batch to wait for").into()),
+        },
+        additions::INVOKE => invoke(session, &attached, context.deadline()).await,
+        "cast" | "call" => plain(session, params, procedure == "call", held, context.in_plain_units().deadline()).await,
+        "close" => {
+            context.gateway.sessions.close(context.service);
+            nothing()
+        }
+        "poll" => Err(topology::not_allowed("poll")),
+        "system.describe" => factory::describe(context.host, false),
+        other => Err(no_such_procedure(&context, other)),
+    }
 }
 
 pub fn encode_reply(gateway: &Gateway, id: Option<&RawValue>, outcome: Outcome) -> String {
@@ -90,18 +104,23 @@ pub fn encode_reply(gateway: &Gateway, id: Option<&RawValue>, outcome: Outcome) 
     serde_json::to_string(&Reply::new(id, outcome)).expect("a reply is JSON")
 }
 
-async fn publish(session: &Session, records: Bytes, held: Share, deadline: Instant) -> Outcome {
-    report(session, session.broker.publish(incoming::messages(records)?, held, deadline), deadline).await
+async fn publish(context: &Context<'_>, session: &Session, records: Bytes, held: Share) -> Outcome {
+    let (messages, deadline) = (incoming::messages(records)?, context.deadline());
+    // A batch may outlast its request, and no further one would be read.
+    if messages.len() > 1 && context.gateway.workload.is_closing.get() {
+        return Err(Error::unreachable("the gateway is stopping").into());
+    }
+    report(session, session.broker.publish(messages, held, deadline), context.work.clone(), deadline).await
 }
 
 /// A batch that is making progress may outlast the request, and is then kept for the next.
-async fn report(session: &Session, mut batch: Publishing, deadline: Instant) -> Outcome {
+async fn report(session: &Session, mut batch: Publishing, work: Work, deadline: Instant) -> Outcome {
     let failures = match batch.count {
         ..=1 => Some(batch.failures().await),
         _ => tokio::time::timeout_at(deadline.into(), batch.failures()).await.ok(),
     };
     let report = Report { count: batch.count, pending: failures.is_none(), failures: failures.unwrap_or_default() };
-    session.pending.set(report.pending.then_some(batch));
+    session.pending.set(report.pending.then_some((batch, work)));
     result(report)
 }
 
