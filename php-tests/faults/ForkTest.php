@@ -112,7 +112,7 @@ final class ForkTest extends FaultTestCase
                         // Telling it so is as good as doing nothing.
                     }
                 }
-                exit;
+                exit($held->settlement() === null ? 0 : 1);
             }
             pcntl_wait($status);
             return [$status, $subscription->next(10)->body];

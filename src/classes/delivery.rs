@@ -82,10 +82,11 @@ pub struct Receipt {
 
 impl Receipt {
     pub fn settle(&self, settlement: Settlement) {
-        let is_late =
-            self.source().is_some_and(|source| !source.subscription().settle(self.delivery.take(), settlement));
-        self.was_taken_back.set(is_late);
-        self.record(if is_late { Settlement::Requeued } else { settlement });
+        let settle = |source: Rc<Source>| source.subscription().settle(self.delivery.take(), settlement);
+        if let Some(is_in_time) = self.source().map_or(Some(true), settle) {
+            self.was_taken_back.set(!is_in_time);
+            self.record(if is_in_time { settlement } else { Settlement::Requeued });
+        }
     }
 
     /// Hands it to the retry policy or, where there is none, to the broker's rules.

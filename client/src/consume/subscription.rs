@@ -121,10 +121,10 @@ impl Subscription {
         self.state().is_some_and(|state| state.feed.as_ref().is_some_and(|feed| feed.epoch == delivery.epoch))
     }
 
-    /// Returns false for a delivery whose connection has ended, since the broker has taken that back.
-    pub fn settle(&self, delivery: Delivery, settlement: Settlement) -> bool {
-        self.state()
-            .is_some_and(|mut state| state.settle(delivery, settlement).map_err(|error| state.lose(error)) == Ok(true))
+    /// Returns false for a delivery whose connection has ended, since the broker has taken that back,
+    /// and none in a forked child.
+    pub fn settle(&self, delivery: Delivery, settlement: Settlement) -> Option<bool> {
+        self.state().map(|mut state| state.settle(delivery, settlement).map_err(|error| state.lose(error)) == Ok(true))
     }
 
     /// Takes no further messages from the next settlement on.
