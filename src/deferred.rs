@@ -28,11 +28,6 @@ fn next_serial() -> u64 {
     take_serial()
 }
 
-/// Whether this request has deferred anything.
-pub fn is_in_use() -> bool {
-    IS_IN_USE.get()
-}
-
 /// One object's share of the deferred messages.
 #[derive(Default)]
 pub struct Account(Cell<Option<u64>>);
@@ -95,12 +90,12 @@ impl Drop for Scope {
     }
 }
 
-fn flush_from(first_owner: u64, chosen: impl Fn(&Ticket) -> bool) -> Vec<Failure> {
+fn flush_from(first_serial: u64, chosen: impl Fn(&Ticket) -> bool) -> Vec<Failure> {
     let mut failures = Vec::new();
     SESSIONS.each_held(|session| {
-        session.settle();
+        session.settle_for_all();
         failures.append(&mut session.deferred.take_failures(&chosen));
-        session.deferred.close_clean_accounts(first_owner);
+        session.deferred.close_clean_accounts(first_serial);
     });
     failures.sort_by_key(|failure| failure.ticket.serial);
     failures

@@ -50,11 +50,10 @@ pub extern "C" fn module_shutdown(_: c_int, _: c_int) -> c_int {
 }
 
 pub extern "C" fn request_shutdown(_: c_int, _: c_int) -> c_int {
-    if deferred::is_in_use() {
-        // SAFETY: in RSHUTDOWN the request's settings still stand.
-        ERROR_LOG
-            .set(unsafe { (*ext_php_rs_process_globals()).error_log.as_ref().map(|path| CStr::from_ptr(path).into()) });
-    }
+    // Saved even if nothing is deferred yet, since a session's write handler may still run.
+    // SAFETY: in RSHUTDOWN the request's settings still stand.
+    ERROR_LOG
+        .set(unsafe { (*ext_php_rs_process_globals()).error_log.as_ref().map(|path| CStr::from_ptr(path).into()) });
     SUCCESS
 }
 

@@ -141,6 +141,21 @@ final class OutcomeTest extends ConsumingTestCase
         self::assertQueueHolds(['a', 'b', 'c'], $results);
     }
 
+    public function testFlushDoesNotCountWhatFailedInEarlierHandlers(): void
+    {
+        $results = $this->queue();
+        foreach ([[], ['before']] as $earlier) {
+            array_map(fn (string $body) => $this->vb->publishDeferred('', $results, $body), $earlier);
+            $this->consume($this->queueOf(['bad', 'bad', 'bad', 'good']), function ($job) use ($results, &$counts) {
+                $this->vb->publishDeferred('', $job->body === 'good' ? $results : 'unbound', 'x');
+                $job->body === 'good' && $counts[] = $this->vb->flush();
+            }, retry: [], limit: 4);
+        }
+
+        self::assertSame([1, 2], $counts);
+        self::assertSame([0, 0, 0, 1, 2, 3], array_map(fn ($error) => $error->failures[0]['index'], $this->reported));
+    }
+
     public static function publishers(): array
     {
         return ['the consuming object' => ['$vb'], 'another object' => ['$other']];

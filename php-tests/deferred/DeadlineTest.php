@@ -6,7 +6,7 @@ namespace VorpalBunny\Tests\Deferred;
 
 use VorpalBunny;
 use VorpalBunny\{FlushException, UnavailableException, UnconfirmedException};
-use VorpalBunny\Tests\Rig\{BrokerTestCase, Gateway, Proxy, Route};
+use VorpalBunny\Tests\Rig\{BrokerTestCase, Gateway, Php, Proxy, Route};
 
 /** Deferred messages are given up on when the broker makes no progress, and only then. */
 final class DeadlineTest extends BrokerTestCase
@@ -78,12 +78,35 @@ final class DeadlineTest extends BrokerTestCase
         self::assertEquals(range(1, 25), self::observer()->bodies($queue));
     }
 
+    public function testASessionDoesNotExpireWhileItsBatchIsUnderWay(): void
+    {
+        $bunny = $this->deferSlowMessages(Route::Gateway, $queue = $this->queue(), '?session_timeout=1&call_timeout=2');
+
+        self::assertSame(25, $bunny->flush());
+
+        self::assertEquals(range(1, 25), self::observer()->bodies($queue));
+    }
+
+    /** @dataProvider routes */
+    public function testTheEndOfTheRequestWaitsAsLongAsTheMostPatientObject(Route $route): void
+    {
+        [$proxy, $queue] = [new Proxy(self::port($route)), $this->queue()];
+        $proxy->delay(Proxy::DOWN, 0.15);
+
+        Php::run(<<<'PHP'
+            (new VorpalBunny($url, call_timeout: 10))->publishDeferred('', $queue, 'patient');
+            (new VorpalBunny($url, call_timeout: 0.1))->publishDeferred('', $queue, 'hasty');
+            PHP, ['url' => self::url($route, via: $proxy), 'queue' => $queue]);
+
+        self::assertQueueHolds(['patient', 'hasty'], $queue);
+    }
+
     /** A message with BCC travels alone, so these 25 take a tenth of the deadline each. */
-    private function deferSlowMessages(Route $route, string $queue): VorpalBunny
+    private function deferSlowMessages(Route $route, string $queue, string $query = ''): VorpalBunny
     {
         $this->toBroker = new Proxy(5672);
         $this->gateway = new Gateway("amqp://127.0.0.1:{$this->toBroker->port}");
-        $url = $route->url($route === Route::Amqp ? $this->toBroker->port : $this->gateway->port);
+        $url = $route->url($route === Route::Amqp ? $this->toBroker->port : $this->gateway->port) . $query;
         (new VorpalBunny($url))->inspectQueue($queue);
         $this->toBroker->delay(Proxy::DOWN, 0.1);
 

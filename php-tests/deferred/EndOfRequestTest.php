@@ -121,6 +121,18 @@ final class EndOfRequestTest extends BrokerTestCase
             PHP, ['url' => self::url($route)]));
     }
 
+    public function testAFailureInASessionHandlerGoesToTheRequestsOwnLog(): void
+    {
+        [$server, $log] = [new Fpm(), Sandbox::newDirectory('log') . '/own.log'];
+        $write = Php::define(['url' => self::url()]) . self::DEFER_A_FAILURE;
+
+        $server->get($server->page("ini_set('error_log', '$log'); session_set_save_handler(new class extends
+            SessionHandler { function write(\$id, \$data): bool { $write return true; } }, false);
+            session_save_path(dirname('$log')); session_start(); \$_SESSION['changed'] = true;"));
+
+        self::assertLogsTheFailure(Wait::until(fn () => @file_get_contents($log), 'the log'));
+    }
+
     /** @dataProvider servers */
     public function testOneRequestsFailureNeverSurfacesInTheNext(Route $route, string $class): void
     {

@@ -24,6 +24,21 @@ final class WindowTest extends BrokerTestCase
     }
 
     /** @dataProvider routes */
+    public function testFailuresOfObjectsThatAreGoneAreLoggedToMakeRoom(Route $route): void
+    {
+        $script = Php::start(<<<'PHP'
+            for ($count = 0; $count < 10_000; $count++) {
+                (new VorpalBunny($url))->publishDeferred('', 'unbound', 'x');
+            }
+            (new VorpalBunny($url))->publishDeferred('', $queue, 'taken');
+            PHP, ['url' => self::url($route), 'queue' => $queue = $this->queue()]);
+        $script->wait();
+
+        self::assertSame(10_000, substr_count($script->errors(), 'a deferred message failed'));
+        self::assertQueueHolds(['taken'], $queue);
+    }
+
+    /** @dataProvider routes */
     public function testWithNoBrokerEveryMessageTakenIsReportedAsNotSent(Route $route): void
     {
         $bunny = new VorpalBunny($route->url(Sandbox::freePort()), call_timeout: 1);

@@ -89,11 +89,16 @@ fn publish_deferred(call: &mut Call) -> Outcome {
     let ticket = bunny.account.ticket();
     let mut orphaned = Vec::new();
     let outcome = SESSIONS.with(&bunny.config, |session| {
-        // No flush can report these any more, and in a daemon they would fill the window for good.
+        let message = draft.encode(session)?;
         if session.deferred.is_full() {
+            let room = session.make_room();
+            // No flush can report these any more, and in a daemon they would fill the window for good.
             orphaned = session.deferred.take_orphaned_failures();
+            if orphaned.is_empty() {
+                room?;
+            }
         }
-        draft.encode(session).and_then(|message| session.defer(message, ticket))
+        session.defer(message, ticket)
     });
     deferred::report(&orphaned);
     outcome?;

@@ -18,10 +18,17 @@ pub struct Failure {
     pub error: Error,
 }
 
+/// One owner's messages since its last flush.
+struct Tally {
+    first_serial: u64,
+    deferred: u64,
+    /// Failures that the end of a handler has reported.
+    reported: u64,
+}
+
 #[derive(Default)]
 pub struct Deferred {
-    /// How many each owner has deferred since its last flush.
-    counts: BTreeMap<u64, u64>,
+    counts: BTreeMap<u64, Tally>,
     unsettled: usize,
     failures: Vec<Failure>,
     /// Of the unsettled and the failures.
@@ -44,16 +51,19 @@ impl Deferred {
         self.unsettled + self.failures.len() >= WINDOW_MESSAGES || self.bytes >= WINDOW_BYTES
     }
 
-    /// Starts the owner's count again, and returns what it was.
+    /// Starts the owner's count again, and returns what it was, less the failures already reported.
     pub fn take_count(&mut self, owner: u64) -> u64 {
-        self.counts.remove(&owner).unwrap_or(0)
+        self.counts.remove(&owner).map_or(0, |tally| tally.deferred - tally.reported)
     }
 
     /// Hands over the failures that `chosen` picks, in the order in which they were deferred.
     pub fn take_failures(&mut self, chosen: impl Fn(&Ticket) -> bool) -> Vec<Failure> {
         let mut taken: Vec<_> = self.failures.extract_if(.., |failure| chosen(&failure.ticket)).collect();
         self.failures.shrink_to_fit();
-        self.bytes -= taken.iter().map(|failure| failure.message.record().len()).sum::<usize>();
+        for Failure { ticket, message, .. } in &taken {
+            self.bytes -= message.record().len();
+            self.counts.entry(ticket.owner).and_modify(|tally| tally.reported += 1);
+        }
         taken.sort_by_key(|failure| failure.ticket.serial);
         taken
     }
@@ -66,10 +76,11 @@ impl Deferred {
         orphaned
     }
 
-    /// Starts the count again for each owner from `first` on that has no failure left to report.
+    /// Ends each count that began with the serial `first` or later, and has no failure left to report.
     pub fn close_clean_accounts(&mut self, first: u64) {
-        self.counts
-            .retain(|owner, _| *owner < first || self.failures.iter().any(|failure| failure.ticket.owner == *owner));
+        self.counts.retain(|owner, tally| {
+            tally.first_serial < first || self.failures.iter().any(|failure| failure.ticket.owner == *owner)
+        });
     }
 
     /// Fills in the ticket's index.
@@ -80,9 +91,10 @@ impl Deferred {
         self.unsettled += 1;
         self.bytes += message.record().len();
         self.bytes_since_send += message.record().len();
-        let count = self.counts.entry(ticket.owner).or_default();
-        *count += 1;
-        Ticket { index: *count - 1, ..ticket }
+        let tally =
+            self.counts.entry(ticket.owner).or_insert(Tally { first_serial: ticket.serial, deferred: 0, reported: 0 });
+        tally.deferred += 1;
+        Ticket { index: tally.deferred - 1, ..ticket }
     }
 
     /// True once for each write's worth of messages.
@@ -104,7 +116,10 @@ impl Deferred {
 
     pub(super) fn no_room(&self, outage: Option<Error>) -> Error {
         let cause = outage.unwrap_or_else(|| {
-            Error::unreachable(format!("{} have failed, and flush() reports them", self.failures.len()))
+            Error::unreachable(format!(
+                "{} have failed, and wait for flush() on the objects that deferred them",
+                self.failures.len()
+            ))
         });
         cause.context("the message was not taken, as 10,000 deferred messages or 64 MiB are unsettled")
     }

@@ -34,6 +34,8 @@ pub struct Status {
 pub struct Session {
     /// That of the latest caller. Its access never changes, its timeouts may.
     pub(crate) config: Arc<Config>,
+    /// That of the deferring caller with the longest timeout.
+    most_patient: Arc<Config>,
     pub defaults: Defaults,
     pub deferred: Deferred,
     recovery: Recovery,
@@ -48,6 +50,7 @@ pub struct Session {
 impl Session {
     pub fn new(config: Arc<Config>) -> Self {
         Self {
+            most_patient: config.clone(),
             config,
             defaults: Defaults::default(),
             deferred: Deferred::default(),
@@ -83,12 +86,9 @@ impl Session {
 
     /// Takes the message, unless the window is full and stays so. [`Session::settle`] finishes the job.
     pub fn defer(&mut self, message: Message, ticket: Ticket) -> Result<()> {
-        if self.deferred.is_full() {
-            let driven =
-                self.drive(self.deadline(), |session| !session.deferred.is_full() || session.deferred.is_settled());
-            if self.deferred.is_full() {
-                return Err(self.deferred.no_room(driven.err()));
-            }
+        self.make_room()?;
+        if self.deferred.is_settled() || self.config.call_timeout > self.most_patient.call_timeout {
+            self.most_patient = self.config.clone();
         }
         let ticket = self.deferred.admit(&message, ticket);
         self.outbox.push(message, ticket);
@@ -96,6 +96,15 @@ impl Session {
             self.send_without_waiting();
         }
         Ok(())
+    }
+
+    pub fn make_room(&mut self) -> Result<()> {
+        if !self.deferred.is_full() {
+            return Ok(());
+        }
+        let driven =
+            self.drive(self.deadline(), |session| !session.deferred.is_full() || session.deferred.is_settled());
+        if self.deferred.is_full() { Err(self.deferred.no_room(driven.err())) } else { Ok(()) }
     }
 
     /// Settles every deferred message, for as long as the broker makes progress.
@@ -107,6 +116,12 @@ impl Session {
             }
         }
         self.rest();
+    }
+
+    /// Like [`Session::settle`], where there is no caller whose timeout would apply.
+    pub fn settle_for_all(&mut self) {
+        self.config = self.most_patient.clone();
+        self.settle();
     }
 
     /// Like [`Session::settle`], but an alarm is an error that leaves the messages in flight.
