@@ -85,7 +85,9 @@ final class RecoveryTest extends ConsumingTestCase
                 return $subscription->next(0.1)?->body === $routingKey;
             }, "a message by $routingKey");
         }
-        self::assertSame([$name, 2], [$subscription->queue, $proxy->accepted()]);
+        self::assertSame($name, $subscription->queue);
+        // It tries again for as long as the broker keeps the queue for the old connection.
+        self::assertGreaterThanOrEqual(2, $proxy->accepted());
     }
 
     public function testAStreamGoesOnWhereItLeftOff(): void
