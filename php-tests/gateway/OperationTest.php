@@ -168,7 +168,7 @@ final class OperationTest extends GatewayTestCase
         array_map(fn (RpcClient $client) => $client->publish($queue), [$hasty, $patient]);
         $toBroker->at(Proxy::UP, 'held', Proxy::HOLD);
         $request = RpcClient::publishRequest($queue, 'held');
-        $patient->write($patient->head(strlen($request), headers: ['x-json-rpc-timeout' => 3000]) . $request);
+        $patient->send($request, headers: ['x-json-rpc-timeout' => 3000]);
         Wait::until($toBroker->triggered(...), 'the message');
         $hasty->post($request, headers: ['x-json-rpc-timeout' => 500]);
         Wait::until(fn () => substr_count($gateway->process->errors(), 'broker connected') === 2, 'a new connection');

@@ -67,7 +67,7 @@ final class RpcClient
 
     public function post(string $body, ?string $path = null, array $headers = []): HttpMessage
     {
-        $this->write($this->head(strlen($body), $path, $headers) . $body);
+        $this->send($body, $path, $headers);
         return $this->response();
     }
 
@@ -78,9 +78,9 @@ final class RpcClient
     }
 
     /** Posts without waiting for the response. */
-    public function send(string $body): void
+    public function send(string $body, ?string $path = null, array $headers = []): void
     {
-        $this->write($this->head(strlen($body)) . $body);
+        $this->write($this->head(strlen($body), $path, $headers) . $body);
     }
 
     /** @param ?int $length Null for a chunked body. */
