@@ -86,7 +86,7 @@ final class RecoveryTest extends ConsumingTestCase
             }, "a message by $routingKey");
         }
         self::assertSame($name, $subscription->queue);
-        // It tries again for as long as the broker keeps the queue for the old connection.
+        // Reconnecting may take more than one attempt.
         self::assertGreaterThanOrEqual(2, $proxy->accepted());
     }
 
