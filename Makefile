@@ -5,7 +5,7 @@ build:
 	cargo build --release --locked --workspace
 
 test: lint
-	cargo test --locked -p vorpal-bunny-client -p vorpal-bunny-gateway
+	cargo test --locked --workspace --exclude vorpal_bunny
 	scripts/build
 	scripts/php-tests
 
@@ -19,6 +19,6 @@ demo:
 	VB_STACK=debian scripts/sandbox php scripts/demo.php
 
 clean:
-	rm -rf target fuzz/target dist
+	rm -rf target crates/*/fuzz/target dist
 
 -include bench/*.mk packaging/*.mk chaos/*.mk

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <ruleset name="VorpalBunny">
     <file>.</file>
-    <exclude-pattern type="relative">^(target|dist|vendor|fuzz)/*</exclude-pattern>
+    <exclude-pattern type="relative">^(target|dist|vendor|crates)/*</exclude-pattern>
     <arg name="extensions" value="php"/>
     <arg value="s"/>
 

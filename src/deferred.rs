@@ -3,9 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use vorpal_bunny_client::Quoted;
 use vorpal_bunny_client::config::Config;
 use vorpal_bunny_client::session::{Failure, Ticket};
+use vorpal_bunny_proto::Quoted;
 
 use crate::zend::engine;
 use crate::{SESSIONS, lifecycle};

@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use ext_php_rs::ffi::{php_info_print_table_end, php_info_print_table_row, php_info_print_table_start};
 use ext_php_rs::zend::ModuleEntry;
-use vorpal_bunny_client::VERSION;
+use vorpal_bunny_proto::VERSION;
 
 use crate::SESSIONS;
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use vorpal_bunny_client::message::release_spare_buffers;
+use vorpal_bunny_proto::message::empty_buffer_pool;
 
 const WORTH_RELEASING: usize = 1 << 20;
 /// Roughly what a message takes beside its body.
@@ -18,7 +18,7 @@ pub fn count_message(body_size: usize) {
 
 /// For the end of a request. glibc would keep what the messages took.
 pub fn release() {
-    release_spare_buffers();
+    empty_buffer_pool();
     if PUBLISHED_BYTES.take() > WORTH_RELEASING {
         // SAFETY: it may be called at any time.
         #[cfg(target_env = "gnu")]

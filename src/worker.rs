@@ -7,9 +7,9 @@ use ext_php_rs::types::Zval;
 use ext_php_rs::zend::ce;
 use vorpal_bunny_client::config::Config;
 use vorpal_bunny_client::consume::{Consumer, Delivery, Fate, Reason, Settlement};
-use vorpal_bunny_client::error::Printable;
 use vorpal_bunny_client::net::time_left;
-use vorpal_bunny_client::{Kind, Quoted};
+use vorpal_bunny_proto::error::Printable;
+use vorpal_bunny_proto::{Kind, Quoted};
 
 use crate::classes::delivery::{self, Receipt};
 use crate::classes::exceptions;

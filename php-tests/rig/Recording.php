@@ -21,7 +21,7 @@ final class Recording
     public static function of(string $case): self
     {
         static $cases;
-        $file = dirname(__DIR__, 2) . '/client/tests/fixtures/plugin.json';
+        $file = dirname(__DIR__, 2) . '/crates/proto/tests/fixtures/plugin.json';
         $cases ??= array_column(array_reverse(json_decode(file_get_contents($file), true)), null, 'case');
         return new self(...$cases[$case]);
     }

@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ext_php_rs::types::{ZendHashTable, Zval};
-use vorpal_bunny_client::Quoted;
 use vorpal_bunny_client::config::{Arguments, Config};
+use vorpal_bunny_proto::Quoted;
 
 use super::{consuming, publishing, topology};
 use crate::SESSIONS;

@@ -90,7 +90,7 @@ impl Receipt {
     }
 
     /// Hands it to the retry policy or, where there is none, to the broker's rules.
-    pub fn fail(&self, reason: &Reason) -> vorpal_bunny_client::Result<Option<Fate>> {
+    pub fn fail(&self, reason: &Reason) -> vorpal_bunny_proto::Result<Option<Fate>> {
         let source = self.source();
         let Some(Source::Retrying(consumer)) = source.as_deref() else {
             self.settle(Settlement::Rejected);

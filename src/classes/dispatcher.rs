@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use ext_php_rs::types::{ZendHashTable, Zval};
-use vorpal_bunny_client::consume::{Consumer, Patterns, queues};
-use vorpal_bunny_client::wire::check_short;
-use vorpal_bunny_client::{Quoted, topology};
+use vorpal_bunny_client::consume::{Consumer, queues};
+use vorpal_bunny_proto::topic::Patterns;
+use vorpal_bunny_proto::wire::check_short;
+use vorpal_bunny_proto::{Quoted, topology};
 
 use super::bunny::{self, Bunny};
 use super::delivery::{self, Receipt};

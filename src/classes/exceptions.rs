@@ -3,7 +3,7 @@
 use ext_php_rs::types::Zval;
 use ext_php_rs::zend::ClassEntry;
 use vorpal_bunny_client::session::Failure;
-use vorpal_bunny_client::{Error, Kind};
+use vorpal_bunny_proto::{Error, Kind};
 
 use crate::convert::properties;
 use crate::deferred;

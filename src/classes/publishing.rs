@@ -2,9 +2,9 @@
 
 use ext_php_rs::flags::ClassFlags;
 use ext_php_rs::types::Zval;
-use vorpal_bunny_client::Result;
-use vorpal_bunny_client::message::{Message, Properties};
 use vorpal_bunny_client::session::Session;
+use vorpal_bunny_proto::Result;
+use vorpal_bunny_proto::message::{Message, Properties};
 
 use super::bunny::Bunny;
 use super::exceptions;

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 
 use ext_php_rs::types::Zval;
 use vorpal_bunny_client::consume::{Consumer, Subscription};
-use vorpal_bunny_client::net::time_left;
-use vorpal_bunny_client::session::CLOSE_TIMEOUT;
+use vorpal_bunny_client::net::{CLOSE_TIMEOUT, time_left};
 
 use super::delivery;
 use crate::convert::{self, table};

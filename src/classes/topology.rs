@@ -1,9 +1,9 @@
 //! `VorpalBunny`'s methods for exchanges, queues and bindings.
 
 use ext_php_rs::types::Zval;
-use vorpal_bunny_client::Error;
-use vorpal_bunny_client::amqp::Method;
-use vorpal_bunny_client::topology::{self, Binding, Lifetime};
+use vorpal_bunny_proto::Error;
+use vorpal_bunny_proto::amqp::Method;
+use vorpal_bunny_proto::topology::{self, Binding, Lifetime};
 
 use super::bunny::Bunny;
 use crate::SESSIONS;
@@ -106,12 +106,12 @@ fn inspect_queue(call: &mut Call) -> Outcome {
             Ok(value::map([("messages", value::int(messages)), ("consumers", value::int(consumers))]))
         }
         Ok(other) => Err(unexpected(&other)),
-        Err(Abort::Client(error)) if error.is_missing("queue") => Ok(Zval::null()),
+        Err(Abort::Client(error)) if error.is_not_found() => Ok(Zval::null()),
         Err(abort) => Err(abort),
     }
 }
 
-fn count_removed(call: &mut Call, method_for: fn(&[u8]) -> vorpal_bunny_client::Result<Method>) -> Outcome {
+fn count_removed(call: &mut Call, method_for: fn(&[u8]) -> vorpal_bunny_proto::Result<Method>) -> Outcome {
     let method = method_for(call.string()?)?;
     match send(call, &method)? {
         Method::QueuePurgeOk { messages } | Method::QueueDeleteOk { messages } => Ok(value::int(messages)),

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use ext_php_rs::types::{ZendHashTable, Zval};
-use vorpal_bunny_client::Quoted;
-use vorpal_bunny_client::message::{Properties, Slot};
+use vorpal_bunny_proto::Quoted;
+use vorpal_bunny_proto::message::{Properties, Slot};
 
 use super::table;
 use crate::zend::{Abort, Outcome, builtin, value};

@@ -1,9 +1,9 @@
 //! Headers and arguments.
 
 use ext_php_rs::types::{ZendHashTable, Zval};
-use vorpal_bunny_client::Quoted;
-use vorpal_bunny_client::amqp::FRAME_MAX;
-use vorpal_bunny_client::message::{MAX_DEPTH, Table, Value, too_deep};
+use vorpal_bunny_proto::Quoted;
+use vorpal_bunny_proto::message::{MAX_DEPTH, Table, Value, too_deep};
+use vorpal_bunny_proto::wire::FRAME_MAX;
 
 use crate::zend::{Abort, Outcome, builtin, engine, value};
 

@@ -10,17 +10,16 @@ mod ffi;
 pub mod object;
 pub mod value;
 
-use ext_php_rs::types::Zval;
-
 pub(crate) use call::handler;
 pub use call::{Call, run};
 pub use class::{Class, ClassSpec, MethodSpec};
+use ext_php_rs::types::Zval;
 pub use ffi::builtin;
 
 /// Why a method ends early.
 pub enum Abort {
     /// To be thrown as the exception that its kind maps to.
-    Client(vorpal_bunny_client::Error),
+    Client(vorpal_bunny_proto::Error),
     Throw(Zval),
     /// The engine is already unwinding: an argument error, `exit()`, or a Fiber being destroyed.
     Pending,
@@ -30,15 +29,15 @@ pub enum Abort {
 
 pub type Outcome<T = Zval> = Result<T, Abort>;
 
-impl From<vorpal_bunny_client::Error> for Abort {
-    fn from(error: vorpal_bunny_client::Error) -> Self {
+impl From<vorpal_bunny_proto::Error> for Abort {
+    fn from(error: vorpal_bunny_proto::Error) -> Self {
         Self::Client(error)
     }
 }
 
 impl Abort {
     pub fn invalid(message: impl Into<String>) -> Self {
-        vorpal_bunny_client::Error::invalid(message).into()
+        vorpal_bunny_proto::Error::invalid(message).into()
     }
 
     pub fn wrong_type(what: impl std::fmt::Display, expected: &str, given: &Zval) -> Self {

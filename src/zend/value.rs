@@ -6,7 +6,7 @@ use ext_php_rs::boxed::ZBox;
 use ext_php_rs::ffi::{zend_hash_index_update, zend_hash_str_update};
 use ext_php_rs::types::{ZendHashTable, ZendObject, ZendStr, Zval};
 use ext_php_rs::zend::ClassEntry;
-use vorpal_bunny_client::error::Printable;
+use vorpal_bunny_proto::error::Printable;
 
 use super::ffi;
 

@@ -1,0 +1,127 @@
+//! Named settings, from the options array and from a URL's query.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use vorpal_bunny_proto::wire::check_short;
+use vorpal_bunny_proto::{Error, Quoted, Result};
+
+use super::access::{Route, Tls};
+use super::address::Address;
+use super::arguments::{Arguments, OPTION_NAMES};
+
+/// The last three have arguments of their own.
+const ARRAY_NAMES: &[&str] = OPTION_NAMES.split_at(7).0;
+const MAX_CALL_TIMEOUT: f64 = 86_400.0;
+/// As it is, and in Base64.
+const PEM_STARTS: [&str; 2] = ["-----BEGIN", "LS0tLS1CRUdJT"];
+
+pub struct Options {
+    pub vhost: Option<String>,
+    pub session_timeout: u32,
+    pub call_timeout: Duration,
+    pub heartbeat: u16,
+    pub connection_name: Option<String>,
+    tls: Tls,
+}
+
+impl Options {
+    pub fn gather(arguments: &Arguments, address: &Address) -> Result<Self> {
+        let mut options = Self {
+            vhost: None,
+            session_timeout: session_timeout(Some(arguments.session_timeout))?,
+            call_timeout: call_timeout(Some(arguments.call_timeout))?,
+            heartbeat: 30,
+            connection_name: None,
+            tls: Tls::default(),
+        };
+        options.apply(arguments.options, ARRAY_NAMES)?;
+        options.apply(&address.options, &OPTION_NAMES)?;
+        Ok(options)
+    }
+
+    fn apply(&mut self, pairs: &[(String, String)], allowed: &[&'static str]) -> Result<()> {
+        let mut seen = Vec::new();
+        for (given, value) in pairs {
+            let name = *allowed.iter().find(|name| name.eq_ignore_ascii_case(given.trim())).ok_or_else(|| {
+                Error::invalid(format!(
+                    "unknown option {}; the options are {}",
+                    Quoted(given.as_bytes()),
+                    allowed.join(", ")
+                ))
+            })?;
+            if seen.iter().any(|(other, earlier)| *other == name && *earlier != value) {
+                return Err(Error::invalid(format!("{name} is given twice, with different values")));
+            }
+            seen.push((name, value));
+            self.set(name, value)?;
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let trimmed = value.trim();
+        // Absolute, since the session outlives the request's working directory.
+        let path = || -> Result<Option<PathBuf>> {
+            // Errors quote a path, and this may be a private key.
+            if PEM_STARTS.iter().any(|start| trimmed.contains(start)) {
+                return Err(Error::invalid(format!("{name} takes the path of a file, not its contents")));
+            }
+            std::path::absolute(trimmed).map(Some).map_err(|error| Error::invalid(format!("{name}: {error}")))
+        };
+        match name {
+            "vhost" => self.vhost = Some(value.into()),
+            "session_timeout" => self.session_timeout = session_timeout(trimmed.parse().ok())?,
+            "call_timeout" => self.call_timeout = call_timeout(trimmed.parse().ok())?,
+            "heartbeat" => {
+                self.heartbeat =
+                    trimmed.parse().map_err(|_| Error::invalid("heartbeat must be whole seconds from 0 to 65535"))?;
+            }
+            "connection_name" => {
+                check_short(name, value.as_bytes())?;
+                self.connection_name = Some(value.into());
+            }
+            "cacertfile" => self.tls.cacertfile = path()?,
+            "certfile" => self.tls.certfile = path()?,
+            "keyfile" => self.tls.keyfile = path()?,
+            "server_name_indication" => self.tls.server_name = Some(trimmed.to_ascii_lowercase()),
+            _ => {
+                self.tls.external = match &*trimmed.to_ascii_lowercase() {
+                    "plain" => false,
+                    "external" => true,
+                    _ => {
+                        return Err(Error::invalid(format!(
+                            "{name} must be plain or external, not {}",
+                            Quoted(value.as_bytes())
+                        )));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn tls(&self, address: &Address) -> Result<Option<Box<Tls>>> {
+        let tls = &self.tls;
+        let complaint = if !address.secure && *tls != Tls::default() {
+            "cacertfile, certfile, keyfile, server_name_indication and auth_mechanism=external need TLS: use amqps:// or https://"
+        } else if tls.certfile.is_none() && (tls.keyfile.is_some() || tls.external) {
+            "keyfile and auth_mechanism=external need certfile"
+        } else if tls.external && address.route != Route::Amqp {
+            "auth_mechanism=external needs amqps://"
+        } else {
+            return Ok(address.secure.then(|| Box::new(tls.clone())));
+        };
+        Err(Error::invalid(complaint))
+    }
+}
+
+fn session_timeout(seconds: Option<i64>) -> Result<u32> {
+    (seconds.and_then(|seconds| u32::try_from(seconds).ok()).filter(|seconds| *seconds > 0))
+        .ok_or_else(|| Error::invalid("session_timeout must be whole seconds from 1 to 4294967295"))
+}
+
+fn call_timeout(seconds: Option<f64>) -> Result<Duration> {
+    (seconds.filter(|seconds| *seconds > 0.0 && *seconds <= MAX_CALL_TIMEOUT).map(Duration::from_secs_f64))
+        .ok_or_else(|| Error::invalid(format!("call_timeout must be above 0 and at most {MAX_CALL_TIMEOUT} seconds")))
+}

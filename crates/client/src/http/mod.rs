@@ -1,0 +1,6 @@
+//! The client's end of JSON-RPC over HTTP.
+
+mod service;
+mod transport;
+
+pub use service::{Answer, Service};

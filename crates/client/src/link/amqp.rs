@@ -1,0 +1,146 @@
+//! Straight to the broker.
+
+use std::time::{Duration, Instant};
+
+use vorpal_bunny_proto::amqp::{Accepted, CallChannel, ConfirmChannel, Method};
+use vorpal_bunny_proto::message::LARGE_BODY;
+use vorpal_bunny_proto::outbox::Outbox;
+use vorpal_bunny_proto::{Error, Kind, Result};
+
+use super::interface::{Link, Ticket};
+use crate::config::Config;
+use crate::net::Rotation;
+use crate::socket::Socket;
+
+/// So that a peer that never stops talking cannot hold up a call.
+const MAX_CATCH_UP_READS: usize = 64;
+
+/// Deferring a large body waits this long for a full socket, so that a few warm buffers serve them all.
+const PACING: Duration = Duration::from_millis(5);
+
+pub struct AmqpLink {
+    socket: Socket,
+    channel: ConfirmChannel<Ticket>,
+    accepted: Accepted,
+    caller: CallChannel,
+    /// The broker ended the connection in answer to a call.
+    is_closed: bool,
+}
+
+impl AmqpLink {
+    pub fn open(config: &Config, rotation: &mut Rotation, deadline: Instant) -> Result<Self> {
+        // An idle worker cannot send heartbeats.
+        let socket = Socket::open(config, 0, rotation, deadline)?;
+        Ok(Self {
+            socket,
+            channel: ConfirmChannel::new(1),
+            accepted: Accepted::default(),
+            caller: CallChannel::new(2),
+            is_closed: false,
+        })
+    }
+
+    /// Takes in what has come since the last call, such as a close, before anything is written.
+    fn catch_up(&mut self, outbox: &mut Outbox<Ticket>) -> Result<()> {
+        if self.is_closed {
+            return Err(Error::unreachable("the broker closed the connection"));
+        }
+        for _ in 0..MAX_CATCH_UP_READS {
+            self.handle_events(outbox)?;
+            if !self.socket.read()? {
+                break;
+            }
+        }
+        self.handle_events(outbox)
+    }
+
+    fn handle_events(&mut self, outbox: &mut Outbox<Ticket>) -> Result<()> {
+        while let Some(event) = self.socket.next_event()? {
+            if event.channel == self.channel.number() {
+                self.channel.handle(event, outbox, &mut self.accepted);
+            }
+        }
+        Ok(())
+    }
+
+    fn should_pace(&self, outbox: &Outbox<Ticket>) -> bool {
+        let is_large = outbox.waiting.back().is_some_and(|parcel| parcel.message.body().len() >= LARGE_BODY);
+        is_large && self.socket.has_output() && self.socket.connection.blocked().is_none()
+    }
+
+    fn run(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
+        self.catch_up(outbox)?;
+        let paced_until = Instant::now() + PACING;
+        loop {
+            while self.socket.write() && self.channel.send(&mut self.socket.connection, outbox, &self.accepted) {}
+            let is_done = !outbox.finished.is_empty() || (self.channel.is_idle() && outbox.waiting.is_empty());
+            let Some(deadline) = deadline.filter(|_| !is_done) else {
+                if deadline.is_none() && self.should_pace(outbox) && self.socket.stream.await_room(paced_until).is_ok()
+                {
+                    continue;
+                }
+                return Ok(());
+            };
+            if let Some(blocked) = self.socket.connection.blocked().filter(|_| self.channel.is_idle()) {
+                return Err(blocked.clone());
+            }
+            self.socket.stream.await_answer(self.socket.has_output(), deadline)?;
+            self.socket.read()?;
+            self.handle_events(outbox)?;
+        }
+    }
+}
+
+impl Link for AmqpLink {
+    fn advance(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
+        self.run(outbox, deadline).map_err(|error| {
+            match error.kind {
+                // The connection is kept through an alarm, and the broker goes on counting its messages.
+                Kind::TimedOut | Kind::Blocked => self.channel.recall(outbox, |_| true),
+                _ => self.channel.connection_ended(&error, true, outbox, &mut self.accepted),
+            }
+            match (error.kind, self.socket.connection.blocked()) {
+                (Kind::TimedOut | Kind::Blocked, Some(blocked)) => blocked.clone(),
+                (Kind::TimedOut, None) => error,
+                _ => error.with_kind(Kind::Unreachable),
+            }
+        })
+    }
+
+    fn call(&mut self, method: &Method, deadline: Instant) -> Result<Method> {
+        let mut nothing = Outbox::default();
+        self.catch_up(&mut nothing).map_err(|error| error.with_kind(Kind::Unreachable))?;
+        if let Some(blocked) = self.socket.connection.blocked() {
+            return Err(blocked.clone());
+        }
+        if matches!(method, Method::ExchangeDelete { .. }) {
+            self.accepted = Accepted::default();
+        }
+        match self.socket.call(&mut self.caller, method, deadline, |event| {
+            self.channel.handle(event, &mut nothing, &mut self.accepted)
+        }) {
+            Ok(reply) => Ok(reply?.method),
+            Err(error) if error.kind == Kind::TimedOut => Err(error.unconfirmed()),
+            Err(error) => {
+                self.is_closed = true;
+                Err(error)
+            }
+        }
+    }
+
+    fn linger(&self, deadline: Instant) -> bool {
+        self.socket.stream.await_answer(self.socket.has_output(), deadline).is_ok()
+    }
+
+    fn blocked(&self) -> Option<&Error> {
+        self.socket.connection.blocked()
+    }
+
+    fn rest(&mut self) {
+        self.socket.connection.shrink();
+    }
+
+    fn close(self: Box<Self>, deadline: Instant) {
+        self.socket.close(deadline);
+    }
+}

@@ -1,0 +1,11 @@
+//! The three ways to reach a broker, behind one interface. A link reports what happened and never
+//! reconnects to recover: that is the session's job.
+
+mod amqp;
+mod gateway;
+mod interface;
+mod plugin;
+mod route;
+
+pub use interface::{Link, Ticket};
+pub use route::{open, resolved};

@@ -1,0 +1,12 @@
+//! Connections, with or without TLS.
+
+mod deadline;
+mod dial;
+mod stream;
+mod threads;
+mod tls;
+
+pub use deadline::{CLOSE_TIMEOUT, time_left};
+pub use dial::{Endpoint, Rotation, check_tls_files};
+pub use stream::Stream;
+pub use threads::spawn_without_signals;

@@ -1,0 +1,107 @@
+//! A process's sessions. The lock is held only to take one out and to put it back.
+
+use std::sync::Arc;
+use std::thread::{self, ThreadId};
+use std::time::Instant;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::config::Config;
+use crate::net::CLOSE_TIMEOUT;
+use crate::session::{Session, Status};
+
+pub const MAX_SESSIONS: usize = 64;
+
+struct Entry {
+    session: Session,
+    number: u64,
+    /// The thread whose request has deferred messages on it. No other may use or evict it.
+    holder: Option<ThreadId>,
+}
+
+#[derive(Default)]
+struct Shelf {
+    process: u32,
+    created: u64,
+    /// The least recently used first. Boxed, as each call moves one out and back.
+    #[expect(clippy::vec_box)]
+    entries: Vec<Box<Entry>>,
+}
+
+#[derive(Default)]
+pub struct Registry(Mutex<Shelf>);
+
+impl Registry {
+    /// Runs `work` on the session for `config`, which is created if need be.
+    pub fn with<T>(&self, config: &Arc<Config>, work: impl FnOnce(&mut Session) -> T) -> T {
+        let mut entry = self.take(config);
+        if !Arc::ptr_eq(&entry.session.config, config) {
+            entry.session.config = config.clone();
+        }
+        let outcome = work(&mut entry.session);
+        self.put_back(entry);
+        outcome
+    }
+
+    /// Runs `work` on each session on which this thread has deferred messages.
+    pub fn each_held(&self, mut work: impl FnMut(&mut Session)) {
+        let me = Some(thread::current().id());
+        let held: Vec<_> = self.shelf().entries.extract_if(.., |entry| entry.holder == me).collect();
+        for mut entry in held {
+            work(&mut entry.session);
+            self.put_back(entry);
+        }
+    }
+
+    /// In the order in which the sessions were created.
+    pub fn statuses(&self) -> Vec<Status> {
+        let mut statuses: Vec<_> =
+            self.shelf().entries.iter().map(|entry| (entry.number, entry.session.status())).collect();
+        statuses.sort_by_key(|(number, _)| *number);
+        statuses.into_iter().map(|(_, status)| status).collect()
+    }
+
+    pub fn close_all(&self) {
+        let entries = std::mem::take(&mut self.shelf().entries);
+        let deadline = Instant::now() + CLOSE_TIMEOUT;
+        entries.into_iter().for_each(|mut entry| entry.session.close(deadline));
+    }
+
+    /// A forked child finds it empty. Dropping its parent's sessions writes nothing.
+    fn shelf(&self) -> MutexGuard<'_, Shelf> {
+        let process = std::process::id();
+        let mut shelf = self.0.lock();
+        if shelf.process != process {
+            *shelf = Shelf { process, ..Shelf::default() };
+        }
+        shelf
+    }
+
+    fn take(&self, config: &Arc<Config>) -> Box<Entry> {
+        let me = Some(thread::current().id());
+        let mut shelf = self.shelf();
+        let held_by = |holder| {
+            shelf.entries.iter().rposition(|entry| {
+                let own = &entry.session.config;
+                entry.holder == holder && (Arc::ptr_eq(own, config) || own.access == config.access)
+            })
+        };
+        if let Some(position) = held_by(me).or_else(|| held_by(None)) {
+            return shelf.entries.remove(position);
+        }
+        shelf.created += 1;
+        let number = shelf.created;
+        drop(shelf);
+        Box::new(Entry { session: Session::new(config.clone()), number, holder: None })
+    }
+
+    fn put_back(&self, mut entry: Box<Entry>) {
+        entry.holder = entry.session.deferred.is_in_use().then(|| thread::current().id());
+        let mut shelf = self.0.lock();
+        shelf.entries.push(entry);
+        let excess = shelf.entries.len().saturating_sub(MAX_SESSIONS);
+        let evicted: Vec<_> = shelf.entries.extract_if(.., |entry| entry.holder.is_none()).take(excess).collect();
+        drop(shelf);
+        evicted.into_iter().for_each(|mut entry| entry.session.close(Instant::now() + CLOSE_TIMEOUT));
+    }
+}

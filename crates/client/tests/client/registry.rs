@@ -1,0 +1,59 @@
+use std::sync::{Arc, Barrier};
+use std::thread;
+
+use vorpal_bunny_client::config::{Arguments, Config};
+use vorpal_bunny_client::registry::{MAX_SESSIONS, Registry};
+use vorpal_bunny_client::session::Ticket;
+use vorpal_bunny_proto::message::{Message, Properties};
+
+const THREADS: u64 = 16;
+
+/// Nothing here connects: one small deferred message only waits.
+fn config(number: usize) -> Arc<Config> {
+    Config::new(Arguments { host: "amqp://127.0.0.1:1", vhost: &format!("v{number}"), ..Arguments::default() })
+        .unwrap()
+        .into()
+}
+
+#[test]
+fn the_least_recently_used_session_goes() {
+    let registry = Registry::default();
+    for number in (0..MAX_SESSIONS).chain([0, MAX_SESSIONS]) {
+        registry.with(&config(number), |_| {});
+    }
+    let urls: Vec<_> = registry.statuses().into_iter().map(|status| status.url).collect();
+    assert_eq!(urls.len(), MAX_SESSIONS);
+    assert!(urls[0].ends_with("/v0") && urls[1].ends_with("/v2"));
+}
+
+#[test]
+fn no_thread_waits_for_another_that_is_using_a_session() {
+    let (registry, all_inside) = (Registry::default(), Barrier::new(THREADS as usize));
+    thread::scope(|scope| {
+        (0..THREADS).for_each(|_| _ = scope.spawn(|| registry.with(&config(0), |_| all_inside.wait())))
+    });
+    assert_eq!(registry.statuses().len(), THREADS as usize);
+}
+
+#[test]
+fn a_threads_deferred_messages_stay_its_own_while_all_evict() {
+    let registry = &Registry::default();
+    let request = |owner| {
+        for serial in 0..100 {
+            registry
+                .with(&config(0), |session| {
+                    session.defer(
+                        Message::new(b"", b"key", true, &mut Properties::default(), b"").unwrap(),
+                        Ticket { owner, serial, ..Ticket::default() },
+                    )
+                })
+                .unwrap();
+            (1..5).for_each(|step| registry.with(&config(serial as usize + step), |_| {}));
+        }
+        let mut counts = Vec::new();
+        registry.each_held(|session| counts.extend((1..=THREADS).map(|owner| session.deferred.take_count(owner))));
+        assert_eq!(counts, (1..=THREADS).map(|other| if other == owner { 100 } else { 0 }).collect::<Vec<_>>());
+    };
+    thread::scope(|scope| (1..=THREADS).for_each(|owner| _ = scope.spawn(move || request(owner))));
+    assert_eq!(registry.statuses().len(), MAX_SESSIONS);
+}

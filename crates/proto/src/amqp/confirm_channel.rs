@@ -1,0 +1,230 @@
+//! Confirmed publishing on one channel.
+//!
+//! A bad message makes the broker close the channel without saying which it was. So a message
+//! travels alone unless one like it has been [`Accepted`], and after a close the unconfirmed go singly.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+use super::accepted::Accepted;
+use super::checkpoints::Checkpoints;
+use super::connection::{Connection, Content, Event, INTERNAL_ERROR};
+use super::method::Method;
+use crate::message::{Message, Properties};
+use crate::outbox::{History, Outbox, Parcel};
+use crate::{Error, Kind, Quoted};
+
+/// A channel that has been nacked is replaced, but not more often than this.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+const CHANNEL_ERRORS: RangeInclusive<u16> = 403..=406;
+
+struct InFlight<T> {
+    parcel: Parcel<T>,
+    alone: bool,
+    returned: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Closed,
+    Open { since: Instant, was_nacked: bool },
+    Closing,
+}
+
+pub struct ConfirmChannel<T> {
+    number: u16,
+    state: State,
+    in_flight: BTreeMap<u64, InFlight<T>>,
+    last_tag: u64,
+    last_returned: u64,
+    /// A message was given up on, and may be what closes the channel.
+    has_abandoned: bool,
+    checkpoints: Checkpoints,
+}
+
+impl<T> ConfirmChannel<T> {
+    pub fn new(number: u16) -> Self {
+        Self {
+            number,
+            state: State::Closed,
+            in_flight: BTreeMap::new(),
+            last_tag: 0,
+            last_returned: 0,
+            has_abandoned: false,
+            checkpoints: Checkpoints::default(),
+        }
+    }
+
+    pub fn number(&self) -> u16 {
+        self.number
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
+    /// Hands the connection as many waiting messages as may go now. Returns whether it gave it anything.
+    pub fn send(&mut self, connection: &mut Connection, outbox: &mut Outbox<T>, accepted: &Accepted) -> bool {
+        let mut has_sent = self.renew(connection);
+        let mut is_reserved = self.in_flight.first_key_value().is_some_and(|(_, first)| first.alone);
+        while !is_reserved
+            && self.state != State::Closing
+            && connection.wants_messages()
+            && let Some(next) = outbox.waiting.front()
+        {
+            let alone = matches!(next.history, History::Suspect | History::Doubtful) || !accepted.covers(&next.message);
+            let Some(parcel) = outbox.waiting.pop_front_if(|_| !alone || self.is_idle()) else { break };
+            if self.state == State::Closed {
+                connection.open_channel(self.number);
+                connection.send(self.number, &Method::ConfirmSelect { nowait: true });
+                self.state = State::Open { since: connection.last_heard(), was_nacked: false };
+            }
+            let oldest = self.in_flight.first_key_value().map_or(self.last_tag + 1, |(tag, _)| *tag);
+            if self.checkpoints.take_due(oldest) {
+                connection.send(self.number, &Method::ConfirmSelect { nowait: false });
+            }
+            match connection.publish(self.number, &parcel.message) {
+                Err(error) => outbox.finish(parcel, Err(error)),
+                Ok(()) => {
+                    self.last_tag += 1;
+                    self.checkpoints.record_sent(&parcel.message, self.last_tag, oldest);
+                    self.in_flight.insert(self.last_tag, InFlight { parcel, alone, returned: false });
+                    (has_sent, is_reserved) = (true, alone);
+                }
+            }
+        }
+        has_sent
+    }
+
+    /// On RabbitMQ 3.10, a channel that first used a quorum queue between two leaders is nacked for good.
+    fn renew(&mut self, connection: &mut Connection) -> bool {
+        let is_due = matches!(self.state, State::Open { since, was_nacked: true } if connection.last_heard() > since + RENEWAL_INTERVAL)
+            && self.is_idle();
+        if is_due {
+            connection.send(self.number, &Method::ChannelClose { code: 200, reason: Vec::new(), class: 0, method: 0 });
+            self.state = State::Closing;
+        }
+        is_due
+    }
+
+    pub fn handle(&mut self, event: Event, outbox: &mut Outbox<T>, accepted: &mut Accepted) {
+        match event.method {
+            Method::ChannelCloseOk {} if self.state == State::Closing => *self = Self::new(self.number),
+            _ if self.state == State::Closing => {}
+            Method::Ack { tag, multiple } => self.confirm(tag, multiple, true, outbox, accepted),
+            Method::Nack { tag, multiple, .. } => {
+                if let State::Open { was_nacked, .. } = &mut self.state {
+                    *was_nacked = true;
+                }
+                self.confirm(tag, multiple, false, outbox, accepted);
+            }
+            Method::ConfirmSelectOk {} => self.checkpoints.record_answer(),
+            Method::Return { exchange, routing_key, .. } => self.mark_returned(&exchange, &routing_key, &event.content),
+            Method::ChannelClose { code, reason, .. } => {
+                self.closed(Some(Error::from_broker(Kind::Refused, code, &reason)), outbox, accepted)
+            }
+            _ => {}
+        }
+    }
+
+    /// Puts back all that was in flight on a connection that has ended with `error`. `is_alone` says that nothing
+    /// else was in flight on that connection, so that a refusal can only be about one of these messages.
+    pub fn connection_ended(&mut self, error: &Error, is_alone: bool, outbox: &mut Outbox<T>, accepted: &mut Accepted) {
+        if error.kind == Kind::Refused {
+            self.closed(is_alone.then(|| error.clone()), outbox, accepted);
+        }
+        self.recall(outbox, |_| true);
+        *self = Self::new(self.number);
+    }
+
+    /// The broker has closed the channel or the connection, perhaps over a message. There is a `cause`
+    /// only where nothing outside this channel can have been at fault.
+    fn closed(&mut self, cause: Option<Error>, outbox: &mut Outbox<T>, accepted: &mut Accepted) {
+        let Self { mut in_flight, has_abandoned, checkpoints, last_tag, .. } =
+            std::mem::replace(self, Self::new(self.number));
+        // A connection's close may overtake the answers to checkpoints.
+        let is_in_order = cause.as_ref().is_some_and(|cause| CHANNEL_ERRORS.contains(&cause.code));
+        for (_, InFlight { parcel, .. }) in in_flight.extract_if(.., |_, message| message.returned) {
+            let error = Error::unroutable(parcel.message.exchange(), parcel.message.routing_key());
+            outbox.finish(parcel, Err(error));
+        }
+        if in_flight.values().any(|message| accepted.covers(&message.parcel.message)) {
+            *accepted = Accepted::default();
+        }
+        if let Some(cause) = cause.filter(|_| in_flight.len() == 1 && !has_abandoned)
+            && let Some(only) = in_flight.first_entry()
+        {
+            if cause.code != INTERNAL_ERROR {
+                outbox.finish(only.remove().parcel, Err(cause));
+            } else if only.get().parcel.history != History::Unsent {
+                // One crash may be chance. Either may have come after some queue took the message.
+                outbox.finish(only.remove().parcel, Err(cause.unconfirmed()));
+            }
+        }
+        let absent = in_flight.split_off(&if is_in_order { checkpoints.first_absent(last_tag) } else { u64::MAX });
+        for (messages, history) in [(absent, History::Suspect), (in_flight, History::Doubtful)] {
+            outbox.put_back(messages.into_values().map(|message| message.parcel), history);
+        }
+    }
+
+    /// Stops waiting for the messages that `chosen` picks, and puts them back as unanswered.
+    pub fn recall(&mut self, outbox: &mut Outbox<T>, chosen: impl Fn(&T) -> bool) {
+        let recalled: Vec<_> = self.in_flight.extract_if(.., |_, message| chosen(&message.parcel.id)).collect();
+        self.has_abandoned |= !recalled.is_empty();
+        outbox.put_back(recalled.into_iter().map(|(_, message)| message.parcel), History::Unanswered);
+    }
+
+    fn confirm(&mut self, tag: u64, multiple: bool, is_ack: bool, outbox: &mut Outbox<T>, accepted: &mut Accepted) {
+        let first = if multiple { 0 } else { tag };
+        for (_, InFlight { parcel, alone, returned }) in self.in_flight.extract_if(first..=tag, |_, _| true) {
+            let message = &parcel.message;
+            if alone {
+                accepted.learn(message);
+            }
+            let outcome = match (returned, is_ack) {
+                (true, _) => Err(Error::unroutable(message.exchange(), message.routing_key())),
+                (false, true) => Ok(()),
+                (false, false) => Err(nack(message)),
+            };
+            outbox.finish(parcel, outcome);
+        }
+    }
+
+    /// A return names no delivery tag, and callers may repeat a message id. Returns do come in order.
+    fn mark_returned(&mut self, exchange: &[u8], routing_key: &[u8], content: &Content) {
+        let mut candidates = (self.in_flight.range(self.last_returned + 1..))
+            .map(|(tag, sent)| (*tag, &sent.parcel.message))
+            .filter(|(_, sent)| {
+                sent.is_mandatory()
+                    && sent.exchange() == exchange
+                    && sent.routing_key() == routing_key
+                    && sent.body() == content.body
+            });
+        let found =
+            candidates.clone().find(|(_, sent)| sent.encoded_properties() == content.properties).or_else(|| {
+                // The broker strips BCC, and may be set to add headers.
+                let returned = Properties::read(&content.properties).unwrap_or_default();
+                let same_id = |sent: &Message| sent.properties().message_id == returned.message_id;
+                (candidates.clone().find(|(_, sent)| same_id(sent) && has_headers_of(&returned, sent)))
+                    .or_else(|| candidates.find(|(_, sent)| same_id(sent)))
+            });
+        if let Some((tag, _)) = found {
+            self.last_returned = tag;
+            self.in_flight.entry(tag).and_modify(|message| message.returned = true);
+        }
+    }
+}
+
+fn has_headers_of(returned: &Properties, sent: &Message) -> bool {
+    let headers = returned.headers.as_ref().map_or(&[][..], |headers| &headers.0);
+    sent.properties().headers.unwrap_or_default().0.iter().all(|header| headers.contains(header))
+}
+
+fn nack(message: &Message) -> Error {
+    let (exchange, key) = (Quoted(message.exchange()), Quoted(message.routing_key()));
+    let text = format!(
+        "the broker nacked the message to exchange {exchange} with routing key {key}: a queue is full or unavailable"
+    );
+    Error::new(Kind::Nack, text)
+}

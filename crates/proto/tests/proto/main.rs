@@ -1,0 +1,11 @@
+//! The state machines and parsers, with no broker. What needs one is in php-tests/.
+
+mod codec;
+mod confirm_channel;
+mod connection;
+mod generate;
+mod hostile_input;
+mod parsers;
+mod support;
+mod topic;
+mod topology;
