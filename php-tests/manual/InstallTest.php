@@ -22,7 +22,7 @@ final class InstallTest extends ManualTestCase
         chmod("$prefix/php-config", 0755);
         $environment = ['PHP_CONFIG' => "$prefix/php-config", 'PHP_INI_SCAN_DIR' => $prefix];
 
-        Process::run([self::ROOT . '/packaging/module', 'install', self::module(getenv('VB_STACK'))], $environment);
+        Process::run([self::ROOT . '/packaging/module', 'install', self::module(getenv())], $environment);
         Process::run([PHP_BINARY, '-r', self::PUBLISH], $environment);
         self::assertQueueHolds(['Hello World!'], 'test');
 
@@ -34,7 +34,8 @@ final class InstallTest extends ManualTestCase
     {
         $dist = Sandbox::newDirectory('dist');
         $debian = ['PATH' => '/usr/bin:/bin:/usr/sbin:/sbin', 'PHP_CONFIG' => '/usr/bin/php-config'];
-        $build = [self::ROOT . '/packaging/build-debs', self::module('debian'), Gateway::binary(), $dist];
+        $module = self::module(Sandbox::webEnvironment());
+        $build = [self::ROOT . '/packaging/build-debs', $module, Gateway::binary(), $dist];
         Process::run($build, $debian, seconds: 180);
         [$extension, $daemon] = $packages = glob("$dist/*.deb");
         array_map(fn (string $package) => Process::run(['dpkg-deb', '--extract', $package, $dist]), $packages);
@@ -98,9 +99,9 @@ final class InstallTest extends ManualTestCase
         self::assertStringMatchesFormat('%abuild-essential%aphp-dev%adh-php%acargo%a', $check->errors());
     }
 
-    /** The built extension, as the sandbox loads it on that stack. */
-    private static function module(string $stack): string
+    /** The built extension, as a PHP with that environment loads it. */
+    private static function module(array $environment): string
     {
-        return parse_ini_file(Sandbox::directory("ini/$stack") . '/99-under-test.ini')['extension'];
+        return parse_ini_file("$environment[PHP_INI_SCAN_DIR]/99-under-test.ini")['extension'];
     }
 }

@@ -37,10 +37,10 @@ final class Sandbox
         return (bool) preg_match(sprintf('/:%04X 0+:0000 0A /', $port), $sockets);
     }
 
-    /** Only the distribution's PHP comes with FPM and an Apache module, so they use it on either stack. */
+    /** For /usr/bin/php, FPM and Apache, which on the conda stack are not the PHP that runs the tests. */
     public static function webEnvironment(): array
     {
-        return ['PHP_INI_SCAN_DIR' => self::directory('ini/debian')];
+        return ['PHP_INI_SCAN_DIR' => self::directory('ini/system')];
     }
 
     public static function webPhpVersion(): string
