@@ -6,7 +6,7 @@ use ext_php_rs::ffi::{php_info_print_table_end, php_info_print_table_row, php_in
 use ext_php_rs::zend::ModuleEntry;
 use vorpal_bunny_proto::VERSION;
 
-use crate::SESSIONS;
+use crate::request::SESSIONS;
 
 pub extern "C" fn print(_: *mut ModuleEntry) {
     let statuses = SESSIONS.statuses();

@@ -1,25 +1,24 @@
-//! The PHP extension: classes, value conversion and lifecycle hooks around `vorpal-bunny-client`.
+//! The PHP extension, in floors that import only downwards:
+//!
+//! ```text
+//! lifecycle, info   the module's hooks
+//! classes/          the methods that PHP code calls
+//! request/          what the running request has in hand
+//! convert/          PHP's values to ours, and back
+//! zend/             the engine
+//! ```
 //!
 //! A fatal error in PHP code jumps over Rust's destructors. So each method converts its arguments,
 //! then does its Rust work, and only then touches PHP: no lock or session is held while PHP runs.
 
 mod classes;
 mod convert;
-mod deferred;
 mod info;
 mod lifecycle;
-mod memory;
-mod runs;
-mod signals;
-mod worker;
+mod request;
 mod zend;
 
 use ext_php_rs::prelude::*;
-use once_cell::sync::Lazy;
-use vorpal_bunny_client::registry::Registry;
-
-/// Outlives every request of the process.
-static SESSIONS: Lazy<Registry> = Lazy::new(Registry::default);
 
 #[php_module]
 pub fn module(module: ModuleBuilder) -> ModuleBuilder {

@@ -1,30 +1,26 @@
 //! The class `VorpalBunny`: its state, its constructor and `sessions()`.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use ext_php_rs::types::{ZendHashTable, Zval};
 use vorpal_bunny_client::config::{Arguments, Config};
 use vorpal_bunny_proto::Quoted;
 
-use super::{consuming, publishing, topology};
-use crate::SESSIONS;
-use crate::deferred::Account;
-use crate::runs::Runs;
-use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, handler, object, value};
+use super::entry::method;
+use crate::request::{Owner, SESSIONS};
+use crate::zend::{Abort, Call, Class, MethodSpec, Outcome, object, value};
 
 pub static CLASS: Class = Class::new();
 
 pub struct Bunny {
     pub config: Arc<Config>,
-    pub account: Account,
-    pub runs: Runs,
+    pub owner: Owner,
 }
 
-const METHODS: &[MethodSpec] = &[
-    MethodSpec {
-        name: "__construct",
-        parameters: &[
+pub const METHODS: &[MethodSpec] = &[
+    method!(
+        "__construct",
+        &[
             "#[SensitiveParameter] string $host = 'localhost'",
             "?int $port = null",
             "string $user = 'guest'",
@@ -34,37 +30,24 @@ const METHODS: &[MethodSpec] = &[
             "float $call_timeout = 3.0",
             "#[SensitiveParameter] array $options = []",
         ],
-        returns: "",
-        handler: handler!(construct),
-    },
-    MethodSpec { name: "static sessions", parameters: &[], returns: "array", handler: handler!(sessions) },
+        "",
+        construct
+    ),
+    method!("static sessions", &[], "array", sessions),
 ];
 
-pub fn register() -> ext_php_rs::error::Result<()> {
-    CLASS.register(&ClassSpec {
-        name: "VorpalBunny",
-        interface: Some(|| publishing::INTERFACE.entry()),
-        methods: &[METHODS, publishing::METHODS, topology::METHODS, consuming::METHODS],
-        ..ClassSpec::NATIVE
-    })
-}
-
 fn construct(call: &mut Call) -> Outcome {
-    let default = Arguments::default();
     let config = Config::new(Arguments {
-        host: call.text_or("host", default.host)?,
+        host: call.text()?,
         port: call.nullable_int()?,
-        user: call.text_or("user", default.user)?,
-        password: call.text_or("pass", default.password)?,
-        vhost: call.text_or("vhost", default.vhost)?,
-        session_timeout: call.int_or(default.session_timeout)?,
-        call_timeout: call.float_or(default.call_timeout)?,
+        user: call.text()?,
+        password: call.text()?,
+        vhost: call.text()?,
+        session_timeout: call.int()?,
+        call_timeout: call.float()?,
         options: &options(call.array()?)?,
     })?;
-    object::initialize(
-        call.this(),
-        Rc::new(Bunny { config: config.into(), account: Account::default(), runs: Runs::default() }),
-    )?;
+    object::initialize(call.this(), Bunny { config: config.into(), owner: Owner::new() })?;
     Ok(Zval::null())
 }
 

@@ -4,48 +4,41 @@ use ext_php_rs::types::Zval;
 use vorpal_bunny_client::consume::{self, Subscription};
 
 use super::bunny::Bunny;
+use super::entry::method;
 use super::subscription;
+use super::worker::{self, Settings};
 use crate::convert::{self, table};
-use crate::worker::{self, Settings};
-use crate::zend::{Call, MethodSpec, Outcome, handler, value};
+use crate::request::{self, Run};
+use crate::zend::{Call, MethodSpec, Outcome, value};
 
 pub const METHODS: &[MethodSpec] = &[
-    MethodSpec {
-        name: "subscribe",
-        parameters: &["string $queue = ''", "int $prefetch = 10", "array $arguments = []"],
-        returns: "VorpalBunny\\Subscription",
-        handler: handler!(subscribe),
-    },
-    MethodSpec {
-        name: "consume",
-        parameters: worker::parameters!("string $queue", "callable $handler"),
-        returns: "int",
-        handler: handler!(consume),
-    },
-    MethodSpec { name: "stop", parameters: &[], returns: "void", handler: handler!(stop) },
-    MethodSpec {
-        name: "replayDeadLetters",
-        parameters: &["string $queue", "?int $limit = null"],
-        returns: "int",
-        handler: handler!(replay_dead_letters),
-    },
+    method!(
+        "subscribe",
+        &["string $queue = ''", "int $prefetch = 10", "array $arguments = []"],
+        "VorpalBunny\\Subscription",
+        subscribe
+    ),
+    method!("consume", worker::parameters!("string $queue", "callable $handler"), "int", consume),
+    method!("stop", &[], "void", stop),
+    method!("replayDeadLetters", &["string $queue", "?int $limit = null"], "int", replay_dead_letters),
 ];
 
 fn subscribe(call: &mut Call) -> Outcome {
-    let (queue, prefetch) = (call.string()?, convert::prefetch(call.int_or(10)?)?);
+    let (queue, prefetch) = (call.string()?, convert::prefetch(call.int()?)?);
     let arguments = table::from_php("arguments", call.array()?)?;
     subscription::create(Subscription::open(&call.state::<Bunny>()?.config, queue, Some(prefetch), None, arguments)?)
 }
 
 fn consume(call: &mut Call) -> Outcome {
     let bunny = call.state::<Bunny>()?;
-    let run = bunny.runs.start();
+    let run = Run::start(&bunny.owner)?;
     let (queue, handler, settings) = (call.string()?, call.callable()?, Settings::read(call)?);
     worker::run(&bunny.config, &run, queue, &handler, &settings)
 }
 
 fn stop(call: &mut Call) -> Outcome {
-    call.state::<Bunny>()?.runs.stop();
+    let owner = call.state::<Bunny>()?.owner.id();
+    request::with(|request| request.runs.stop(owner));
     Ok(Zval::null())
 }
 

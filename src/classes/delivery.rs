@@ -1,15 +1,15 @@
 //! The class `Delivery`.
 
 use std::cell::{Cell, RefCell};
-use std::rc::{Rc, Weak};
 
 use ext_php_rs::flags::ClassFlags;
 use ext_php_rs::types::Zval;
 use vorpal_bunny_client::consume::{Delivery, Fate, Original, Reason, Settlement};
 
-use super::subscription::Source;
+use super::entry::method;
 use crate::convert::{json, properties, table};
-use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, builtin, engine, handler, object, value};
+use crate::request::{Source, SubscriptionId};
+use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, builtin, engine, exception, object, value};
 
 pub static CLASS: Class = Class::new();
 
@@ -27,9 +27,9 @@ const BODY: usize = 0;
 pub const ROUTING_KEY: usize = 2;
 
 const METHODS: &[MethodSpec] = &[
-    MethodSpec {
-        name: "__construct",
-        parameters: &[
+    method!(
+        "__construct",
+        &[
             "string $body = ''",
             "string $routing_key = ''",
             "string $exchange = ''",
@@ -37,23 +37,13 @@ const METHODS: &[MethodSpec] = &[
             "int $attempt = 1",
             "bool $redelivered = false",
         ],
-        returns: "",
-        handler: handler!(construct),
-    },
-    MethodSpec {
-        name: "json",
-        parameters: &[],
-        returns: "mixed",
-        handler: handler!(|call| json::decode(object::declared_string(call.this(), BODY))),
-    },
-    MethodSpec {
-        name: "ack",
-        parameters: &[],
-        returns: "void",
-        handler: handler!(|call| settle(call, Settlement::Acked)),
-    },
-    MethodSpec { name: "reject", parameters: &["bool $requeue"], returns: "void", handler: handler!(reject) },
-    MethodSpec { name: "settlement", parameters: &[], returns: "?string", handler: handler!(settlement) },
+        "",
+        construct
+    ),
+    method!("json", &[], "mixed", |call| json::decode(object::declared_string(call.this(), BODY))),
+    method!("ack", &[], "void", |call| settle(call, Settlement::Acked)),
+    method!("reject", &["bool $requeue"], "void", reject),
+    method!("settlement", &[], "?string", settlement),
 ];
 
 pub fn register() -> ext_php_rs::error::Result<()> {
@@ -69,8 +59,7 @@ pub fn register() -> ext_php_rs::error::Result<()> {
 /// The broker's side of a delivery.
 #[derive(Default)]
 pub struct Receipt {
-    /// Weak, so that keeping a delivery does not keep its subscription open.
-    source: Option<Weak<Source>>,
+    source: Option<SubscriptionId>,
     /// Emptied once it is settled.
     delivery: RefCell<Delivery>,
     pub settlement: Cell<Option<Settlement>>,
@@ -82,8 +71,8 @@ pub struct Receipt {
 
 impl Receipt {
     pub fn settle(&self, settlement: Settlement) {
-        let settle = |source: Rc<Source>| source.subscription().settle(self.delivery.take(), settlement);
-        if let Some(is_in_time) = self.source().map_or(Some(true), settle) {
+        let settle = |source: &Source| source.subscription().settle(self.delivery.take(), settlement);
+        if let Some(is_in_time) = self.source.and_then(|source| source.with(settle)).unwrap_or(Some(true)) {
             self.was_taken_back.set(!is_in_time);
             self.record(if is_in_time { settlement } else { Settlement::Requeued });
         }
@@ -91,19 +80,17 @@ impl Receipt {
 
     /// Hands it to the retry policy or, where there is none, to the broker's rules.
     pub fn fail(&self, reason: &Reason) -> vorpal_bunny_proto::Result<Option<Fate>> {
-        let source = self.source();
-        let Some(Source::Retrying(consumer)) = source.as_deref() else {
+        let retry = |source: &Source| match source {
+            Source::Retrying(consumer) => Some(consumer.fail(&mut self.delivery.borrow_mut(), reason)),
+            Source::Plain(_) => None,
+        };
+        let Some(fate) = self.source.and_then(|source| source.with(retry)).flatten().transpose()? else {
             self.settle(Settlement::Rejected);
             return Ok(None);
         };
-        let fate = consumer.fail(&mut self.delivery.borrow_mut(), reason)?;
         self.was_taken_back.set(fate == Fate::Returned);
         self.record(if fate == Fate::Dead { Settlement::Rejected } else { Settlement::Requeued });
         Ok(Some(fate))
-    }
-
-    fn source(&self) -> Option<Rc<Source>> {
-        self.source.as_ref()?.upgrade()
     }
 
     fn record(&self, settlement: Settlement) {
@@ -112,57 +99,60 @@ impl Receipt {
     }
 }
 
-pub fn create(delivery: Delivery, source: &Rc<Source>) -> Outcome {
-    let receipt =
-        Rc::new(Receipt { source: Some(Rc::downgrade(source)), delivery: delivery.into(), ..Receipt::default() });
-    engine::guarded(|| {
-        let (created, delivery) = (object::instantiate(CLASS.entry()), receipt.delivery.borrow());
-        initialize(&created, Original::of(&delivery), delivery.redelivered, receipt.clone()).map(|()| created)
-    })?
+pub fn create(delivery: Delivery, source: SubscriptionId) -> Outcome {
+    let created = describe(None, Original::of(&delivery), delivery.redelivered)?;
+    object::initialize(&created, Receipt { source: Some(source), delivery: delivery.into(), ..Receipt::default() })?;
+    Ok(created)
 }
 
 fn construct(call: &mut Call) -> Outcome {
     let (body, routing_key, exchange) = (call.string()?, call.string()?.to_vec(), call.string()?.to_vec());
     let properties = properties::from_php(call.array()?)?;
     let failed_attempts = call
-        .int_or(1)?
+        .int()?
         .saturating_sub(1)
         .try_into()
         .map_err(|_| Abort::invalid("$attempt must be from 1 to 4294967296"))?;
     let original = Original { exchange, routing_key, properties, failed_attempts, notes: Default::default(), body };
-    initialize(call.this(), original, call.bool_or(false)?, Rc::default())?;
+    let redelivered = call.bool()?;
+    object::initialize(call.this(), Receipt::default())?;
+    describe(Some(&call.this_value()), original, redelivered)?;
     Ok(Zval::null())
 }
 
-fn initialize(target: &Zval, mut original: Original, redelivered: bool, receipt: Rc<Receipt>) -> Outcome<()> {
-    let properties = properties::to_php(original.properties_to_pass_on())?;
+/// Fills in the properties of `target`, or of a new object. A body may be past PHP's memory limit, so all that
+/// has to be freed after that fatal error is made before the guarded part.
+fn describe(target: Option<&Zval>, mut original: Original, redelivered: bool) -> Outcome {
+    let mut properties = original.properties_to_pass_on();
     let mut headers = original.properties.headers.take().unwrap_or_default();
     headers.0.append(&mut original.notes.0);
-    let declared = [
-        value::string(original.body),
-        value::string(original.exchange),
-        value::string(original.routing_key),
-        properties,
-        table::to_php(&headers)?,
-        value::nullable_string(original.properties.user_id),
-        value::bool(redelivered),
-        value::int(u64::from(original.failed_attempts) + 1),
-    ];
-    object::initialize(target, receipt)?;
-    object::set_declared(target, declared);
-    Ok(())
+    engine::guarded(|| {
+        let declared = [
+            value::string(original.body),
+            value::string(&original.exchange),
+            value::string(&original.routing_key),
+            properties::to_php(&mut properties)?,
+            table::to_php(&headers)?,
+            value::nullable_string(original.properties.user_id.as_ref()),
+            value::bool(redelivered),
+            value::int(u64::from(original.failed_attempts) + 1),
+        ];
+        let object = target.map_or_else(|| value::instantiate(CLASS.entry()), Zval::shallow_clone);
+        object::set_declared(&object, declared);
+        Ok(object)
+    })?
 }
 
 fn reject(call: &mut Call) -> Outcome {
-    let requeue = call.bool_or(false)?;
+    let requeue = call.bool()?;
     settle(call, if requeue { Settlement::Requeued } else { Settlement::Rejected })
 }
 
 fn settle(call: &Call, settlement: Settlement) -> Outcome {
     let receipt = call.state::<Receipt>()?;
-    let too_late = |message: &str| Err(Abort::Throw(engine::exception(builtin::logic_exception(), message, 0)));
+    let too_late = |message: &str| Err(Abort::Throw(exception::create(builtin::logic_exception(), message, 0)));
     match receipt.settlement.get() {
-        None if receipt.source.is_some() && receipt.source().is_none() => {
+        None if receipt.source.is_some_and(|source| source.with(|_| ()).is_none()) => {
             return too_late(
                 "this delivery went back to the queue when its Subscription was destroyed: keep that in a variable",
             );

@@ -1,7 +1,6 @@
 //! The class `Dispatcher`.
 
 use std::cell::RefCell;
-use std::rc::Rc;
 
 use ext_php_rs::types::{ZendHashTable, Zval};
 use vorpal_bunny_client::consume::{Consumer, queues};
@@ -11,11 +10,12 @@ use vorpal_bunny_proto::{Quoted, topology};
 
 use super::bunny::{self, Bunny};
 use super::delivery::{self, Receipt};
+use super::entry::method;
 use super::exceptions;
-use crate::SESSIONS;
+use super::worker::{self, Settings};
 use crate::convert::{json, properties};
-use crate::worker::{self, Settings};
-use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, builtin, engine, handler, object, value};
+use crate::request::{Run, SESSIONS};
+use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, builtin, engine, exception, object, value};
 
 static CLASS: Class = Class::new();
 
@@ -30,37 +30,17 @@ struct Dispatcher {
 }
 
 const METHODS: &[MethodSpec] = &[
-    MethodSpec {
-        name: "__construct",
-        parameters: &["VorpalBunny $bunny", "string $exchange = 'events'"],
-        returns: "",
-        handler: handler!(construct),
-    },
-    MethodSpec {
-        name: "dispatch",
-        parameters: &["string $event", "mixed $payload = ''", "array $properties = []", "bool $mandatory = true"],
-        returns: "void",
-        handler: handler!(dispatch),
-    },
-    MethodSpec {
-        name: "on",
-        parameters: &["string $pattern", "callable $listener"],
-        returns: "static",
-        handler: handler!(on),
-    },
-    MethodSpec {
-        name: "handle",
-        parameters: &["VorpalBunny\\Delivery $delivery"],
-        returns: "void",
-        handler: handler!(handle),
-    },
-    MethodSpec { name: "declare", parameters: &["string $queue"], returns: "void", handler: handler!(declare) },
-    MethodSpec {
-        name: "listen",
-        parameters: worker::parameters!("string $queue"),
-        returns: "int",
-        handler: handler!(listen),
-    },
+    method!("__construct", &["VorpalBunny $bunny", "string $exchange = 'events'"], "", construct),
+    method!(
+        "dispatch",
+        &["string $event", "mixed $payload = ''", "array $properties = []", "bool $mandatory = true"],
+        "void",
+        dispatch
+    ),
+    method!("on", &["string $pattern", "callable $listener"], "static", on),
+    method!("handle", &["VorpalBunny\\Delivery $delivery"], "void", handle),
+    method!("declare", &["string $queue"], "void", declare),
+    method!("listen", worker::parameters!("string $queue"), "int", listen),
 ];
 
 pub fn register() -> ext_php_rs::error::Result<()> {
@@ -69,17 +49,17 @@ pub fn register() -> ext_php_rs::error::Result<()> {
 
 fn construct(call: &mut Call) -> Outcome {
     let bunny = call.object(bunny::CLASS.entry())?;
-    let exchange = topology::exchange_name(call.string_or(b"events")?)?;
+    let exchange = topology::exchange_name(call.string()?)?;
     object::initialize(
         call.this(),
-        Rc::new(Dispatcher { exchange, patterns: RefCell::default(), binding_keys: RefCell::default() }),
+        Dispatcher { exchange, patterns: RefCell::default(), binding_keys: RefCell::default() },
     )?;
     object::hold(call.this(), bunny.shallow_clone());
     Ok(Zval::null())
 }
 
 fn dispatch(call: &mut Call) -> Outcome {
-    let (event, payload, given, mandatory) = (call.string()?, call.mixed(), call.array()?, call.bool_or(true)?);
+    let (event, payload, given, mandatory) = (call.string()?, call.mixed(), call.array()?, call.bool()?);
     check_short("the event name", event)?;
     let exchange = &call.state::<Dispatcher>()?.exchange;
     let mut properties = given.map_or_else(ZendHashTable::new, ToOwned::to_owned);
@@ -136,7 +116,7 @@ fn handle(call: &mut Call) -> Outcome {
     let matching = call.state::<Dispatcher>()?.patterns.borrow().matching(event);
     if matching.is_empty() {
         object::state::<Receipt>(delivery)?.was_unheard.set(true);
-        return Err(Abort::Throw(engine::exception(
+        return Err(Abort::Throw(exception::create(
             builtin::domain_exception(),
             &format!("no listener matches the event {}", Quoted(event)),
             0,
@@ -150,6 +130,7 @@ fn handle(call: &mut Call) -> Outcome {
 
 fn declare(call: &mut Call) -> Outcome {
     let (queue, dispatcher, bunny) = (call.string()?, call.state::<Dispatcher>()?, bunny_of(call)?);
+    let bunny = object::state::<Bunny>(&bunny)?;
     let keys = dispatcher.binding_keys.borrow();
     SESSIONS.with(&bunny.config, |session| queues::declare_for_events(session, queue, &dispatcher.exchange, &keys))?;
     Ok(Zval::null())
@@ -157,7 +138,8 @@ fn declare(call: &mut Call) -> Outcome {
 
 fn listen(call: &mut Call) -> Outcome {
     let bunny = bunny_of(call)?;
-    let run = bunny.runs.start();
+    let bunny = object::state::<Bunny>(&bunny)?;
+    let run = Run::start(&bunny.owner)?;
     let (queue, settings) = (call.string()?, Settings::read(call)?);
     Consumer::check(&bunny.config, queue, &settings.retry)?;
     engine::call_method(&call.this_value(), "declare", [value::string(queue)])?;
@@ -165,7 +147,7 @@ fn listen(call: &mut Call) -> Outcome {
     worker::run(&bunny.config, &run, queue, &handler, &settings)
 }
 
-fn bunny_of(call: &Call) -> Outcome<Rc<Bunny>> {
+fn bunny_of(call: &Call) -> Outcome {
     call.state::<Dispatcher>()?;
-    object::state(&object::held(call.this(), BUNNY))
+    Ok(object::held(call.this(), BUNNY))
 }

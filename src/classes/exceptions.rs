@@ -6,8 +6,8 @@ use vorpal_bunny_client::session::Failure;
 use vorpal_bunny_proto::{Error, Kind};
 
 use crate::convert::properties;
-use crate::deferred;
-use crate::zend::{Class, ClassSpec, Outcome, builtin, engine, value};
+use crate::request::{self, DeferredFailure};
+use crate::zend::{Class, ClassSpec, Outcome, builtin, engine, exception, value};
 
 static BASE: Class = Class::new();
 static UNAVAILABLE: Class = Class::new();
@@ -42,9 +42,9 @@ pub fn create(error: &Error) -> Zval {
         Kind::Unroutable => UNROUTABLE.entry(),
         Kind::Unconfirmed => UNCONFIRMED.entry(),
     };
-    let exception = engine::exception(class, &error.message, error.code);
+    let exception = exception::create(class, &error.message, error.code);
     if error.kind == Kind::Unconfirmed {
-        engine::set_property(&exception, "message_id", Zval::null());
+        exception::set_property(&exception, "message_id", Zval::null());
     }
     exception
 }
@@ -52,33 +52,40 @@ pub fn create(error: &Error) -> Zval {
 pub fn for_message(failure: &Failure) -> Zval {
     let exception = create(&failure.error);
     if failure.error.kind == Kind::Unconfirmed {
-        engine::set_property(&exception, "message_id", value::nullable_string(failure.message.properties().message_id));
+        exception::set_property(
+            &exception,
+            "message_id",
+            value::nullable_string(failure.message.properties().message_id),
+        );
     }
     exception
 }
 
 /// `failures` is not empty. If they do not fit PHP's memory limit, the end of the request logs them.
-pub fn for_flush(failures: Vec<Failure>) -> Outcome {
-    engine::guarded(|| describe_all(&failures)).flatten().inspect_err(|_| deferred::report_later(failures))
+pub fn for_flush(failures: Vec<DeferredFailure>) -> Outcome {
+    engine::guarded(|| describe_all(&failures))
+        .flatten()
+        .inspect_err(|_| request::with(|request| request.deferred().report_at_end(failures)))
 }
 
-fn describe_all(failures: &[Failure]) -> Outcome {
-    let message = format!("{} of the deferred messages failed, the first with: {}", failures.len(), failures[0].error);
-    let describe = |failure: &Failure| {
+fn describe_all(failures: &[DeferredFailure]) -> Outcome {
+    let message =
+        format!("{} of the deferred messages failed, the first with: {}", failures.len(), failures[0].failure.error);
+    let describe = |DeferredFailure { index, failure, .. }: &DeferredFailure| -> Outcome {
         let (message, exception) = (&failure.message, for_message(failure));
         // The outer exception has the same trace, and ten thousand copies would exhaust the memory.
-        engine::clear_trace(&exception);
+        exception::clear_trace(&exception);
         Ok(value::map([
-            ("index", value::int(failure.ticket.index)),
+            ("index", value::int(*index)),
             ("exchange", value::string(message.exchange())),
             ("routing_key", value::string(message.routing_key())),
             ("message", value::string(message.body())),
-            ("properties", properties::to_php(message.properties())?),
+            ("properties", properties::to_php(&mut message.properties())?),
             ("exception", exception),
         ]))
     };
-    let described = failures.iter().map(describe).collect::<Outcome<Vec<_>>>()?;
-    let exception = engine::exception(FLUSH.entry(), &message, 0);
-    engine::set_property(&exception, "failures", value::list(described));
+    let described = value::try_list(failures.iter().map(describe))?;
+    let exception = exception::create(FLUSH.entry(), &message, 0);
+    exception::set_property(&exception, "failures", described);
     Ok(exception)
 }

@@ -2,18 +2,14 @@
 
 mod bunny;
 mod consuming;
-pub mod delivery;
+mod delivery;
 mod dispatcher;
-pub mod exceptions;
+mod entry;
+mod exceptions;
 mod publishing;
-pub mod subscription;
+mod registration;
+mod subscription;
 mod topology;
+mod worker;
 
-pub fn register() -> ext_php_rs::error::Result<()> {
-    exceptions::register()?;
-    publishing::register()?;
-    delivery::register()?;
-    subscription::register()?;
-    bunny::register()?;
-    dispatcher::register()
-}
+pub use registration::register;

@@ -7,10 +7,11 @@ use vorpal_bunny_proto::Result;
 use vorpal_bunny_proto::message::{Message, Properties};
 
 use super::bunny::Bunny;
+use super::entry::method;
 use super::exceptions;
 use crate::convert::properties;
-use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, handler, value};
-use crate::{SESSIONS, deferred, memory};
+use crate::request::{self, SESSIONS};
+use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, value};
 
 pub static INTERFACE: Class = Class::new();
 
@@ -24,14 +25,9 @@ const PARAMETERS: &[&str] = &[
 ];
 
 pub const METHODS: &[MethodSpec] = &[
-    MethodSpec { name: "publish", parameters: PARAMETERS, returns: "bool", handler: handler!(publish) },
-    MethodSpec {
-        name: "publishDeferred",
-        parameters: PARAMETERS.split_at(5).0,
-        returns: "void",
-        handler: handler!(publish_deferred),
-    },
-    MethodSpec { name: "flush", parameters: &[], returns: "int", handler: handler!(flush) },
+    method!("publish", PARAMETERS, "bool", publish),
+    method!("publishDeferred", PARAMETERS.split_at(5).0, "void", publish_deferred),
+    method!("flush", &[], "int", flush),
 ];
 
 pub fn register() -> ext_php_rs::error::Result<()> {
@@ -60,13 +56,12 @@ impl<'a> Draft<'a> {
             routing_key: call.string()?,
             body: call.string()?,
             properties: properties::from_php(call.array()?)?,
-            mandatory: call.bool_or(true)?,
+            mandatory: call.bool()?,
         })
     }
 
     fn encode(self, session: &mut Session) -> Result<Message> {
         let mut properties = self.properties;
-        memory::count_message(self.body.len());
         session.defaults.fill(&mut properties);
         Message::new(self.exchange, self.routing_key, self.mandatory, &mut properties, self.body)
     }
@@ -74,11 +69,12 @@ impl<'a> Draft<'a> {
 
 fn publish(call: &mut Call) -> Outcome {
     let (draft, bunny) = (Draft::read(call)?, call.state::<Bunny>()?);
-    if call.bool_or(false)? {
+    if call.bool()? {
         return Err(Abort::invalid(
             "$immediate must be false, as RabbitMQ 3.0 removed it; an expiration of 0 comes closest",
         ));
     }
+    request::with(|request| request.count_published(draft.body.len()));
     let outcome =
         SESSIONS.with(&bunny.config, |session| draft.encode(session).map(|message| session.publish(message)))?;
     outcome.map(|()| value::bool(true)).map_err(|failure| Abort::Throw(exceptions::for_message(&failure)))
@@ -86,28 +82,21 @@ fn publish(call: &mut Call) -> Outcome {
 
 fn publish_deferred(call: &mut Call) -> Outcome {
     let (draft, bunny) = (Draft::read(call)?, call.state::<Bunny>()?);
-    let ticket = bunny.account.ticket();
-    let mut orphaned = Vec::new();
-    let outcome = SESSIONS.with(&bunny.config, |session| {
-        let message = draft.encode(session)?;
-        if session.deferred.is_full() {
-            let room = session.make_room();
-            // No flush can report these any more, and in a daemon they would fill the window for good.
-            orphaned = session.deferred.take_orphaned_failures();
-            if orphaned.is_empty() {
-                room?;
-            }
-        }
-        session.defer(message, ticket)
+    let (outcome, orphaned) = request::with(|request| {
+        request.count_published(draft.body.len());
+        SESSIONS.with(&bunny.config, |session| match draft.encode(session) {
+            Ok(message) => request.deferred().add(session, &bunny.config, bunny.owner.id(), message),
+            Err(error) => (Err(error), Vec::new()),
+        })
     });
-    deferred::report(&orphaned);
+    request::report_failures(&orphaned);
     outcome?;
     Ok(Zval::null())
 }
 
 fn flush(call: &mut Call) -> Outcome {
     let bunny = call.state::<Bunny>()?;
-    match bunny.account.flush(&bunny.config) {
+    match request::with(|request| request.deferred().flush_owner(&bunny.config, bunny.owner.id())) {
         (count, failures) if failures.is_empty() => Ok(value::int(count)),
         (_, failures) => Err(Abort::Throw(exceptions::for_flush(failures)?)),
     }

@@ -1,68 +1,23 @@
-//! The class `Subscription`, and the request's list of what it is subscribed to.
+//! The class `Subscription`.
 
-use std::cell::RefCell;
-use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use ext_php_rs::types::Zval;
-use vorpal_bunny_client::consume::{Consumer, Subscription};
-use vorpal_bunny_client::net::{CLOSE_TIMEOUT, time_left};
+use vorpal_bunny_client::consume::Subscription;
+use vorpal_bunny_client::net::time_left;
 
 use super::delivery;
+use super::entry::method;
 use crate::convert::{self, table};
-use crate::signals::ScriptSignals;
-use crate::zend::{Call, Class, ClassSpec, MethodSpec, Outcome, handler, object, value};
+use crate::request::{ScriptSignals, Source, SubscriptionHandle};
+use crate::zend::{Call, Class, ClassSpec, MethodSpec, Outcome, object, value};
 
 static CLASS: Class = Class::new();
 
-thread_local! {
-    static OPEN: RefCell<Vec<Weak<Source>>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Where deliveries come from, and what settling them means.
-pub enum Source {
-    Plain(Subscription),
-    Retrying(Box<Consumer>),
-}
-
-impl Source {
-    /// Makes sure that it ends with the request.
-    pub fn tracked(self) -> Rc<Self> {
-        let source = Rc::new(self);
-        OPEN.with_borrow_mut(|open| {
-            open.retain(|other| other.strong_count() > 0);
-            open.push(Rc::downgrade(&source));
-        });
-        source
-    }
-
-    pub fn subscription(&self) -> &Subscription {
-        match self {
-            Self::Plain(subscription) => subscription,
-            Self::Retrying(consumer) => &consumer.subscription,
-        }
-    }
-}
-
-/// Closes those whose destructor a fatal error has skipped, as in a suspended Fiber.
-pub fn close_leftovers() {
-    OPEN.take().iter().filter_map(Weak::upgrade).for_each(|source| source.subscription().close_within(CLOSE_TIMEOUT));
-}
-
 const METHODS: &[MethodSpec] = &[
-    MethodSpec {
-        name: "bind",
-        parameters: &["string $exchange", "string $routing_key = ''", "array $arguments = []"],
-        returns: "void",
-        handler: handler!(bind),
-    },
-    MethodSpec {
-        name: "next",
-        parameters: &["?float $timeout = null"],
-        returns: "?VorpalBunny\\Delivery",
-        handler: handler!(next),
-    },
-    MethodSpec { name: "close", parameters: &[], returns: "void", handler: handler!(close) },
+    method!("bind", &["string $exchange", "string $routing_key = ''", "array $arguments = []"], "void", bind),
+    method!("next", &["?float $timeout = null"], "?VorpalBunny\\Delivery", next),
+    method!("close", &[], "void", close),
 ];
 
 pub fn register() -> ext_php_rs::error::Result<()> {
@@ -75,9 +30,10 @@ pub fn register() -> ext_php_rs::error::Result<()> {
 }
 
 pub fn create(subscription: Subscription) -> Outcome {
-    let source = Source::Plain(subscription).tracked();
-    let created = object::instantiate(CLASS.entry());
-    object::set_declared(&created, [value::string(&source.subscription().queue)]);
+    let queue = subscription.queue.clone();
+    let source = SubscriptionHandle::new(Source::Plain(subscription));
+    let created = value::instantiate(CLASS.entry());
+    object::set_declared(&created, [value::string(queue)]);
     object::initialize(&created, source)?;
     Ok(created)
 }
@@ -85,25 +41,29 @@ pub fn create(subscription: Subscription) -> Outcome {
 fn bind(call: &mut Call) -> Outcome {
     let (exchange, routing_key, arguments) =
         (call.string()?, call.string()?, table::from_php("arguments", call.array()?)?);
-    call.state::<Source>()?.subscription().bind(exchange, routing_key, arguments)?;
+    call.state::<SubscriptionHandle>()?.with(|source| source.subscription().bind(exchange, routing_key, arguments))?;
     Ok(Zval::null())
 }
 
 fn next(call: &mut Call) -> Outcome {
-    let (deadline, source) = (convert::deadline("timeout", call.nullable_float()?)?, call.state::<Source>()?);
-    let subscription = source.subscription();
+    let (deadline, source) =
+        (convert::deadline("timeout", call.nullable_float()?)?, call.state::<SubscriptionHandle>()?);
     loop {
-        if let Some(delivery) = subscription.next(deadline.map_or(Duration::MAX, time_left))? {
-            return delivery::create(delivery, &source);
+        if let Some(delivery) =
+            source.with(|source| source.subscription().next(deadline.map_or(Duration::MAX, time_left)))?
+        {
+            return delivery::create(delivery, source.id());
         }
         ScriptSignals::find().dispatch()?;
-        if subscription.is_closed() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        if source.with(|source| source.subscription().is_closed())
+            || deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        {
             return Ok(Zval::null());
         }
     }
 }
 
 fn close(call: &mut Call) -> Outcome {
-    call.state::<Source>()?.subscription().close();
+    call.state::<SubscriptionHandle>()?.with(|source| source.subscription().close());
     Ok(Zval::null())
 }

@@ -6,9 +6,10 @@ use vorpal_bunny_proto::amqp::Method;
 use vorpal_bunny_proto::topology::{self, Binding, Lifetime};
 
 use super::bunny::Bunny;
-use crate::SESSIONS;
+use super::entry::method;
 use crate::convert::table;
-use crate::zend::{Abort, Call, MethodSpec, Outcome, handler, value};
+use crate::request::SESSIONS;
+use crate::zend::{Abort, Call, MethodSpec, Outcome, value};
 
 const NAME: &[&str] = &["string $name"];
 const QUEUE_BINDING: &[&str] =
@@ -17,72 +18,42 @@ const EXCHANGE_BINDING: &[&str] =
     &["string $destination", "string $source", "string $routing_key = ''", "array $arguments = []"];
 
 pub const METHODS: &[MethodSpec] = &[
-    MethodSpec {
-        name: "declareExchange",
-        parameters: &[
+    method!(
+        "declareExchange",
+        &[
             "string $name",
             "string $type = 'direct'",
             "bool $durable = true",
             "bool $auto_delete = false",
             "array $arguments = []",
         ],
-        returns: "void",
-        handler: handler!(declare_exchange),
-    },
-    MethodSpec {
-        name: "declareQueue",
-        parameters: &[
+        "void",
+        declare_exchange
+    ),
+    method!(
+        "declareQueue",
+        &[
             "string $name",
             "?string $type = null",
             "bool $durable = true",
             "bool $auto_delete = false",
             "array $arguments = []",
         ],
-        returns: "void",
-        handler: handler!(declare_queue),
-    },
-    MethodSpec {
-        name: "bindQueue",
-        parameters: QUEUE_BINDING,
-        returns: "void",
-        handler: handler!(|call| bind(call, Binding::BindQueue)),
-    },
-    MethodSpec {
-        name: "unbindQueue",
-        parameters: QUEUE_BINDING,
-        returns: "void",
-        handler: handler!(|call| bind(call, Binding::UnbindQueue)),
-    },
-    MethodSpec {
-        name: "bindExchange",
-        parameters: EXCHANGE_BINDING,
-        returns: "void",
-        handler: handler!(|call| bind(call, Binding::BindExchange)),
-    },
-    MethodSpec {
-        name: "unbindExchange",
-        parameters: EXCHANGE_BINDING,
-        returns: "void",
-        handler: handler!(|call| bind(call, Binding::UnbindExchange)),
-    },
-    MethodSpec { name: "inspectQueue", parameters: NAME, returns: "?array", handler: handler!(inspect_queue) },
-    MethodSpec {
-        name: "purgeQueue",
-        parameters: NAME,
-        returns: "int",
-        handler: handler!(|call| count_removed(call, topology::purge_queue)),
-    },
-    MethodSpec {
-        name: "deleteQueue",
-        parameters: NAME,
-        returns: "int",
-        handler: handler!(|call| count_removed(call, topology::delete_queue)),
-    },
-    MethodSpec { name: "deleteExchange", parameters: NAME, returns: "void", handler: handler!(delete_exchange) },
+        "void",
+        declare_queue
+    ),
+    method!("bindQueue", QUEUE_BINDING, "void", |call| bind(call, Binding::BindQueue)),
+    method!("unbindQueue", QUEUE_BINDING, "void", |call| bind(call, Binding::UnbindQueue)),
+    method!("bindExchange", EXCHANGE_BINDING, "void", |call| bind(call, Binding::BindExchange)),
+    method!("unbindExchange", EXCHANGE_BINDING, "void", |call| bind(call, Binding::UnbindExchange)),
+    method!("inspectQueue", NAME, "?array", inspect_queue),
+    method!("purgeQueue", NAME, "int", |call| count_removed(call, topology::purge_queue)),
+    method!("deleteQueue", NAME, "int", |call| count_removed(call, topology::delete_queue)),
+    method!("deleteExchange", NAME, "void", delete_exchange),
 ];
 
 fn declare_exchange(call: &mut Call) -> Outcome {
-    let (name, kind, lifetime) = (call.string()?, call.string_or(b"direct")?, lifetime(call)?);
+    let (name, kind, lifetime) = (call.string()?, call.string()?, lifetime(call)?);
     let method = topology::declare_exchange(name, kind, lifetime, table::from_php("arguments", call.array()?)?)?;
     send(call, &method).map(|_| Zval::null())
 }
@@ -125,7 +96,7 @@ fn delete_exchange(call: &mut Call) -> Outcome {
 }
 
 fn lifetime(call: &mut Call) -> Outcome<Lifetime> {
-    Ok(Lifetime { durable: call.bool_or(true)?, auto_delete: call.bool_or(false)? })
+    Ok(Lifetime { durable: call.bool()?, auto_delete: call.bool()? })
 }
 
 fn send(call: &Call, method: &Method) -> Outcome<Method> {

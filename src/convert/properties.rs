@@ -35,7 +35,7 @@ pub fn from_php(array: Option<&ZendHashTable>) -> Outcome<Properties<'_>> {
     Ok(properties)
 }
 
-pub fn to_php(mut properties: Properties) -> Outcome {
+pub fn to_php(properties: &mut Properties) -> Outcome {
     let mut array = ZendHashTable::new();
     for (name, slot) in properties.slots() {
         let property = match slot {

@@ -13,7 +13,11 @@ pub fn from_php(what: &str, array: Option<&ZendHashTable>) -> Outcome<Table> {
 }
 
 pub fn to_php(table: &Table) -> Outcome {
-    Ok(value::map(table.0.iter().map(|(name, field)| Ok((name, value_to_php(field)?))).collect::<Outcome<Vec<_>>>()?))
+    let mut array = ZendHashTable::new();
+    for (name, field) in &table.0 {
+        value::insert(&mut array, name, value_to_php(field)?);
+    }
+    Ok(value::of_array(array))
 }
 
 pub fn seconds_of(what: impl std::fmt::Display, date: &Zval) -> Outcome<u64> {
@@ -104,7 +108,7 @@ fn value_to_php(field: &Value) -> Outcome {
         Value::Int(number) => value::int(*number),
         Value::Float(number) => value::float(*number),
         Value::Text(text) => value::string(text),
-        Value::List(items) => value::list(items.iter().map(value_to_php).collect::<Outcome<Vec<_>>>()?),
+        Value::List(items) => value::try_list(items.iter().map(value_to_php))?,
         Value::Table(table) => to_php(table)?,
         Value::Foreign { tag, bytes } => value_to_php(&Value::from_foreign(*tag, bytes))?,
         Value::Timestamp(seconds) => {

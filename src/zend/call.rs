@@ -1,72 +1,25 @@
-//! One call of a method: its arguments, read as a native function reads them, and its outcome.
+//! One call of a method: its arguments, read as a native function reads them.
 
 use std::ffi::{CStr, CString, c_void};
-use std::panic::AssertUnwindSafe;
-use std::rc::Rc;
+use std::str::FromStr;
 
-use ext_php_rs::ffi::{zend_throw_exception_object, zend_wrong_parameters_count_error};
+use ext_php_rs::ffi::{ZEND_RESULT_CODE_SUCCESS, zend_wrong_parameters_count_error};
 use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
-use ext_php_rs::zend::{ClassEntry, ExecuteData, bailout, run_handler};
+use ext_php_rs::zend::{ClassEntry, ExecuteData};
 
-use super::{Abort, Outcome, engine, ffi, object, value};
-use crate::signals::ScriptSignals;
+use super::outcome::{Abort, Outcome};
+use super::{engine, ffi, object, value};
 
-/// Makes an engine handler of a `fn(&mut Call) -> Outcome`.
-macro_rules! handler {
-    ($method:expr) => {{
-        extern "C" fn handler(frame: &mut ext_php_rs::zend::ExecuteData, result: &mut ext_php_rs::types::Zval) {
-            $crate::zend::run(frame, result, $method);
-        }
-        handler
-    }};
-}
-pub(crate) use handler;
-
-pub fn run(frame: &mut ExecuteData, result: &mut Zval, method: fn(&mut Call) -> Outcome) {
-    run_handler(AssertUnwindSafe(|| {
-        match Call::new(frame).and_then(|mut call| method(&mut call)) {
-            Ok(returned) => *result = returned,
-            // PHP discards the signals that it would handle while an exception is in flight.
-            Err(abort @ (Abort::Client(_) | Abort::Throw(_))) => match ScriptSignals::find().dispatch_if_asynchronous()
-            {
-                Ok(()) => raise(abort),
-                Err(Abort::Throw(from_handler)) => {
-                    raise(abort);
-                    raise(Abort::Throw(from_handler));
-                }
-                Err(ending) => {
-                    drop(abort);
-                    raise(ending);
-                }
-            },
-            Err(ending) => raise(ending),
-        }
-    }));
-}
-
-/// An exception that is already in flight becomes the new one's previous.
-fn raise(abort: Abort) {
-    let mut exception = match abort {
-        Abort::Pending => return,
-        // SAFETY: a fatal error is under way, and no Rust value is left on the stack.
-        Abort::Bailout => unsafe { bailout() },
-        Abort::Client(error) => crate::classes::exceptions::create(&error),
-        Abort::Throw(exception) => exception,
-    };
-    // SAFETY: we are in a method call, and the engine takes over our reference.
-    unsafe { zend_throw_exception_object(&raw mut exception) };
-    std::mem::forget(exception);
-}
-
-/// Each reader takes the next argument. The `_or` ones give `default` where it was not passed.
+/// Each reader takes the next argument. Where that was not passed, it gives the default in the method's declaration.
 pub struct Call<'a> {
     frame: &'a ExecuteData,
+    parameters: &'static [&'static str],
     passed: u32,
     taken: u32,
 }
 
 impl<'a> Call<'a> {
-    fn new(frame: &'a ExecuteData) -> Outcome<Self> {
+    pub fn new(frame: &'a ExecuteData, parameters: &'static [&'static str]) -> Outcome<Self> {
         // SAFETY: the engine has set up this frame for one of our methods.
         unsafe {
             let (passed, function) = (frame.This.u2.num_args, &(*frame.func).common);
@@ -74,7 +27,7 @@ impl<'a> Call<'a> {
                 zend_wrong_parameters_count_error(function.required_num_args, function.num_args);
                 return Err(Abort::Pending);
             }
-            Ok(Self { frame, passed, taken: 0 })
+            Ok(Self { frame, parameters, passed, taken: 0 })
         }
     }
 
@@ -88,16 +41,12 @@ impl<'a> Call<'a> {
         value::of_object(unsafe { &mut *self.frame.This.value.obj })
     }
 
-    pub fn state<T: 'static>(&self) -> Outcome<Rc<T>> {
+    pub fn state<T: 'static>(&self) -> Outcome<&'a T> {
         object::state(self.this())
     }
 
     pub fn string(&mut self) -> Outcome<&'a [u8]> {
-        self.string_or(b"")
-    }
-
-    pub fn string_or(&mut self, default: &'a [u8]) -> Outcome<&'a [u8]> {
-        Ok(self.bytes(c"S", false)?.unwrap_or(default))
+        Ok(self.bytes(c"S", false)?.unwrap_or_else(|| self.declared_default().trim_matches('\'').as_bytes()))
     }
 
     pub fn nullable_string(&mut self) -> Outcome<Option<&'a [u8]>> {
@@ -110,30 +59,49 @@ impl<'a> Call<'a> {
         Ok(text.map(|text: *const ZendStr| unsafe { (*text).as_bytes() }))
     }
 
-    pub fn text_or(&mut self, name: &str, default: &'a str) -> Outcome<&'a str> {
-        str::from_utf8(self.string_or(default.as_bytes())?).map_err(|_| Abort::invalid(format!("${name} is not UTF-8")))
+    pub fn text(&mut self) -> Outcome<&'a str> {
+        str::from_utf8(self.string()?).map_err(|_| {
+            let name = self.parameter().split(' ').find(|word| word.starts_with('$')).unwrap_or_default();
+            Abort::invalid(format!("{name} is not UTF-8"))
+        })
     }
 
-    pub fn int_or(&mut self, default: i64) -> Outcome<i64> {
-        Ok(self.scalar(c"l", false, Zval::long)?.unwrap_or(default))
+    pub fn int(&mut self) -> Outcome<i64> {
+        Ok(self.scalar(c"l", false, Zval::long)?.unwrap_or_else(|| self.parsed_default()))
     }
 
     pub fn nullable_int(&mut self) -> Outcome<Option<i64>> {
-        self.scalar(c"l!", true, Zval::long)
+        let is_passed = self.taken < self.passed;
+        let given = self.scalar(c"l!", true, Zval::long)?;
+        Ok(if is_passed { given } else { self.declared_default().parse().ok() })
     }
 
-    pub fn float_or(&mut self, default: f64) -> Outcome<f64> {
-        Ok(self.scalar(c"d", false, Zval::double)?.unwrap_or(default))
+    pub fn float(&mut self) -> Outcome<f64> {
+        Ok(self.scalar(c"d", false, Zval::double)?.unwrap_or_else(|| self.parsed_default()))
     }
 
     pub fn nullable_float(&mut self) -> Outcome<Option<f64>> {
         self.scalar(c"d!", true, Zval::double)
     }
 
-    pub fn bool_or(&mut self, default: bool) -> Outcome<bool> {
-        Ok(self.scalar(c"b", false, Zval::bool)?.unwrap_or(default))
+    pub fn bool(&mut self) -> Outcome<bool> {
+        Ok(self.scalar(c"b", false, Zval::bool)?.unwrap_or_else(|| self.parsed_default()))
     }
 
+    /// The default of the parameter that was read last, as PHP code.
+    pub fn declared_default(&self) -> &'static str {
+        self.parameter().rsplit_once('=').expect("only a parameter with a default can be left out").1.trim_ascii_start()
+    }
+
+    fn parsed_default<T: FromStr>(&self) -> T {
+        self.declared_default().parse().ok().expect("the default has the parameter's type")
+    }
+
+    fn parameter(&self) -> &'static str {
+        self.parameters[self.taken as usize - 1]
+    }
+
+    /// None where it was not passed.
     pub fn array(&mut self) -> Outcome<Option<&'a ZendHashTable>> {
         let array = self.scalar(c"h", false, |argument| argument.array().map(std::ptr::from_ref))?;
         // SAFETY: the frame holds the array until the call returns.
@@ -198,7 +166,7 @@ impl<'a> Call<'a> {
                 coerced.as_mut_ptr().cast::<c_void>(),
                 &raw mut is_null,
             ) {
-                0 if !engine::is_unwinding() => Ok(Some(coerced.assume_init())),
+                ZEND_RESULT_CODE_SUCCESS if !engine::is_unwinding() => Ok(Some(coerced.assume_init())),
                 _ => Err(Abort::Pending),
             }
         }

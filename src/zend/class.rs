@@ -137,7 +137,7 @@ impl MethodSpec {
                     &raw mut function.attributes,
                     attribute,
                     0,
-                    ffi::ATTRIBUTE_PERSISTENT,
+                    ffi::ZEND_ATTRIBUTE_PERSISTENT,
                     position,
                     0,
                 );
@@ -148,7 +148,7 @@ impl MethodSpec {
 
 fn declare_property(class: &mut ClassEntry, property: &'static str) {
     let declared = Declared::parse(property.trim_start_matches("readonly "));
-    let flags = ZEND_ACC_PUBLIC | if property.starts_with("readonly ") { ffi::ACC_READONLY } else { 0 };
+    let flags = ZEND_ACC_PUBLIC | if property.starts_with("readonly ") { ffi::ZEND_ACC_READONLY } else { 0 };
     let kind =
         ZendType::empty_from_type(declared.kind, false, false, declared.is_nullable).expect("it is a built-in type");
     let name = ZendStr::new_interned(declared.name, true).into_raw();

@@ -1,14 +1,14 @@
-//! Runs PHP code, and handles exceptions and the error log.
+//! Runs PHP code, and catches however it ends.
 
-use std::ffi::CString;
 use std::panic::AssertUnwindSafe;
 use std::ptr::null_mut;
 
 use ext_php_rs::ffi::{ext_php_rs_executor_globals, zend_call_known_function, zend_fetch_function_str, zend_function};
 use ext_php_rs::types::Zval;
-use ext_php_rs::zend::{CatchError, ClassEntry, ce, try_catch};
+use ext_php_rs::zend::{CatchError, bailout, ce, try_catch};
 
-use super::{Abort, Outcome, ffi, object, value};
+use super::outcome::{Abort, Outcome};
+use super::{builtin, ffi, value};
 
 /// Runs `work`, which may run PHP code, and turns however that ends into a value.
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Outcome<T> {
@@ -35,10 +35,32 @@ pub fn is_unwinding() -> bool {
     unsafe { !(*ext_php_rs_executor_globals()).exception.is_null() }
 }
 
-/// Tells Fibers apart. It is 0 outside any.
-pub fn current_fiber() -> usize {
+/// Goes on with a fatal error that [`guarded`] has caught. Whatever is still on the Rust stack is leaked.
+pub fn resume_bailout() -> ! {
+    // SAFETY: we are in a method call, so the engine has somewhere to jump to.
+    unsafe { bailout() }
+}
+
+/// Identifies one call of a function for as long as it runs or is suspended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct FrameId(usize);
+
+/// The running call, its caller, and so on. The caller of a Fiber is whoever last started or resumed it.
+pub fn call_stack() -> impl Iterator<Item = FrameId> {
+    // SAFETY: during a request, and the frames below a running call stay where they are until it returns.
+    let innermost = unsafe { (*ext_php_rs_executor_globals()).current_execute_data.as_ref() };
     // SAFETY: as above.
-    unsafe { (*ext_php_rs_executor_globals()).active_fiber as usize }
+    std::iter::successors(innermost, |frame| unsafe { frame.prev_execute_data.as_ref() })
+        .map(|frame| FrameId(std::ptr::from_ref(frame) as usize))
+}
+
+pub fn current_frame() -> FrameId {
+    call_stack().next().expect("we are in a method call")
+}
+
+pub fn is_in_fiber() -> bool {
+    // SAFETY: as above.
+    unsafe { !(*ext_php_rs_executor_globals()).active_fiber.is_null() }
 }
 
 pub fn call<const N: usize>(callable: &Zval, arguments: [Zval; N]) -> Outcome {
@@ -60,7 +82,7 @@ pub fn call<const N: usize>(callable: &Zval, arguments: [Zval; N]) -> Outcome {
 /// Calls a handler or a listener, whose return counts as its work being done.
 pub fn call_to_completion(callable: &Zval, argument: &Zval) -> Outcome<()> {
     let result = call(callable, [argument.shallow_clone()])?;
-    if value::is_instance(&result, ffi::builtin::generator()) {
+    if value::is_instance(&result, builtin::generator()) {
         return Err(Abort::misuse("The handler is a generator, so none of it has run: it must not yield"));
     }
     // That may run a destructor.
@@ -115,35 +137,6 @@ pub fn call_builtin<const N: usize>(name: &str, arguments: [Zval; N]) -> Outcome
         .call(arguments)
 }
 
-/// With the file, line and trace of the running call. It is not thrown yet.
-pub fn exception(class: &ClassEntry, message: &str, code: u16) -> Zval {
-    let exception = object::instantiate(class);
-    set_property(&exception, "message", value::string(message));
-    set_property(&exception, "code", value::int(code));
-    exception
-}
-
-pub fn clear_trace(exception: &Zval) {
-    set_property_as(ce::exception(), exception, "trace", value::list([]));
-}
-
-pub fn set_property(object: &Zval, name: &str, value: Zval) {
-    set_property_as(object.object().expect("it is an object").get_class_entry(), object, name, value);
-}
-
-fn set_property_as(scope: &ClassEntry, object: &Zval, name: &str, mut value: Zval) {
-    assert!(object.is_object());
-    // SAFETY: during a request. The engine takes a reference of its own.
-    unsafe { ffi::zend_update_property(scope, object.value.obj, name.as_ptr().cast(), name.len(), &raw mut value) };
-}
-
 pub fn message_of(throwable: &Zval) -> Outcome<Vec<u8>> {
     Ok(value::bytes(&call_method(throwable, "getMessage", [])?).unwrap_or_default().to_vec())
-}
-
-/// Also usable while a request ends.
-pub fn log(line: &str) {
-    let line = CString::new(format!("VorpalBunny: {line}")).unwrap_or_default();
-    // SAFETY: PHP's log is open from before RINIT until the SAPI has been deactivated.
-    unsafe { ffi::php_log_err_with_severity(line.as_ptr(), libc::LOG_ERR) };
 }

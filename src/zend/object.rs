@@ -1,10 +1,10 @@
 //! PHP objects that carry Rust state. A mock, whose constructor never ran, has none.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ffi::c_int;
 use std::mem::offset_of;
-use std::rc::Rc;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ext_php_rs::ffi::{
     HashTable, ext_php_rs_zend_object_alloc, object_properties_init, std_object_handlers, zend_object_handlers,
@@ -14,11 +14,13 @@ use ext_php_rs::types::{ZendObject, Zval};
 use ext_php_rs::zend::ClassEntry;
 use once_cell::sync::Lazy;
 
-use super::{Abort, Outcome, value};
+use super::outcome::{Abort, Outcome};
+use super::{ffi, value};
 
 #[repr(C)]
 struct Native {
-    state: RefCell<Option<Rc<dyn Any>>>,
+    /// Set once and dropped with the object, which PHP frees even after a fatal error.
+    state: OnceCell<Box<dyn Any>>,
     /// PHP values that the state needs, kept where the cycle collector sees them.
     held: RefCell<Vec<Zval>>,
     /// Last, since the declared properties follow it.
@@ -38,7 +40,7 @@ pub(super) unsafe extern "C" fn create(class: *mut ClassEntry) -> *mut ZendObjec
     // SAFETY: the engine calls this during a request. The block has room for the class's properties.
     unsafe {
         let native = ext_php_rs_zend_object_alloc(size_of::<Native>(), class).cast::<Native>();
-        (&raw mut (*native).state).write(RefCell::default());
+        (&raw mut (*native).state).write(OnceCell::new());
         (&raw mut (*native).held).write(RefCell::default());
         let object = &raw mut (*native).object;
         zend_object_std_init(object, class);
@@ -50,12 +52,16 @@ pub(super) unsafe extern "C" fn create(class: *mut ClassEntry) -> *mut ZendObjec
 
 unsafe extern "C" fn free(object: *mut ZendObject) {
     // SAFETY: the engine calls this once for each object from `create`, at the latest as the request ends.
-    unsafe {
-        let native = native_at(object);
-        // Dropped last: a listener's destructor must find the weak references to this object cleared.
-        let _owned = (native.state.take(), native.held.take());
+    let (state, held) = unsafe {
+        let native = &mut *object.byte_sub(offset_of!(Native, object)).cast::<Native>();
+        let owned = (native.state.take(), std::mem::take(native.held.get_mut()));
         zend_object_std_dtor(object);
-    }
+        owned
+    };
+    // A panic that reached the engine would abort the process. Its message has been printed.
+    catch_unwind(AssertUnwindSafe(|| drop(state))).ok();
+    // Dropped last: a listener's destructor must find the weak references to this object cleared.
+    drop(held);
 }
 
 unsafe extern "C" fn list_held(object: *mut ZendObject, values: *mut *mut Zval, count: *mut c_int) -> *mut HashTable {
@@ -74,32 +80,21 @@ unsafe fn native_at<'a>(object: *mut ZendObject) -> &'a Native {
     unsafe { &*object.byte_sub(offset_of!(Native, object)).cast() }
 }
 
+/// Panics unless the value is an object of one of our native classes.
 fn native(value: &Zval) -> &Native {
-    // SAFETY: callers pass `$this` or an object whose class they checked, and only `create` sets these handlers.
-    unsafe {
-        assert!(std::ptr::eq((*value.value.obj).handlers, &*HANDLERS), "the object is one of ours");
-        native_at(value.value.obj)
-    }
+    let object = value.object().filter(|object| std::ptr::eq(object.handlers, &*HANDLERS));
+    assert!(object.is_some(), "the value is an object of ours");
+    // SAFETY: it is an object, only `create` sets these handlers, and the value keeps it alive.
+    unsafe { native_at(value.value.obj) }
 }
 
-pub fn instantiate(class: &ClassEntry) -> Zval {
-    value::of_object(&mut ZendObject::new(class))
-}
-
-/// Shared, so that it survives whatever PHP code does to the object during a call.
-pub fn state<T: 'static>(object: &Zval) -> Outcome<Rc<T>> {
-    let state = native(object).state.borrow().clone();
-    state
-        .and_then(|state| state.downcast().ok())
+pub fn state<T: 'static>(object: &Zval) -> Outcome<&T> {
+    (native(object).state.get().and_then(|state| state.downcast_ref()))
         .ok_or_else(|| Abort::misuse("The object is not initialized: its constructor has not run"))
 }
 
-pub fn initialize<T: 'static>(object: &Zval, state: Rc<T>) -> Outcome<()> {
-    if native(object).state.borrow().is_some() {
-        return Err(Abort::misuse("The object is already initialized"));
-    }
-    native(object).state.replace(Some(state));
-    Ok(())
+pub fn initialize<T: 'static>(object: &Zval, state: T) -> Outcome<()> {
+    native(object).state.set(Box::new(state)).map_err(|_| Abort::misuse("The object is already initialized"))
 }
 
 pub fn hold(object: &Zval, value: Zval) {
@@ -110,16 +105,23 @@ pub fn held(object: &Zval, position: usize) -> Zval {
     native(object).held.borrow()[position].shallow_clone()
 }
 
-/// Sets the first declared properties, in their order. The values have the declared types.
+/// Gives the first declared properties their values, in order. Panics on a value of another type.
 pub fn set_declared<const N: usize>(object: &Zval, values: [Zval; N]) {
-    for (position, value) in values.into_iter().enumerate() {
-        // SAFETY: the slot exists, as the assertion shows.
-        unsafe { *slot(object, position) = value };
+    let class = native(object).object.get_class_entry();
+    for (position, mut value) in values.into_iter().enumerate() {
+        let slot = slot(object, position);
+        // SAFETY: the slot exists, and the class describes each of its slots. Ours are all typed.
+        unsafe {
+            let description = *class.properties_info_table.add(position);
+            assert!(ffi::zend_verify_property_type(description, &raw mut value, true), "the value has its type");
+            // The old value is released last, since its destructor could look at the object.
+            drop(slot.replace(value));
+        }
     }
 }
 
 pub fn declared_string(object: &Zval, position: usize) -> Zval {
-    // SAFETY: as above.
+    // SAFETY: the slot exists, and no PHP code runs while we look at it.
     let declared = unsafe { &*slot(object, position) };
     if declared.is_string() { declared.shallow_clone() } else { value::string("") }
 }

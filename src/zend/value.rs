@@ -40,6 +40,11 @@ pub fn of_object(object: &mut ZendObject) -> Zval {
     build(|value| value.set_object(object))
 }
 
+/// Without running its constructor.
+pub fn instantiate(class: &ClassEntry) -> Zval {
+    of_object(&mut ZendObject::new(class))
+}
+
 pub fn of_array(array: ZBox<ZendHashTable>) -> Zval {
     build(|value| value.set_hashtable(array))
 }
@@ -48,6 +53,12 @@ pub fn list(items: impl IntoIterator<Item = Zval>) -> Zval {
     let mut array = ZendHashTable::new();
     items.into_iter().for_each(|item| array.push(item).expect("a value needs no conversion"));
     of_array(array)
+}
+
+pub fn try_list<E>(items: impl IntoIterator<Item = Result<Zval, E>>) -> Result<Zval, E> {
+    let mut failure = None;
+    let list = list(items.into_iter().map_while(|item| item.map_err(|error| failure = Some(error)).ok()));
+    failure.map_or(Ok(list), Err)
 }
 
 pub fn map<K: AsRef<[u8]>>(entries: impl IntoIterator<Item = (K, Zval)>) -> Zval {

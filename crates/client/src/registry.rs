@@ -43,16 +43,6 @@ impl Registry {
         outcome
     }
 
-    /// Runs `work` on each session on which this thread has deferred messages.
-    pub fn each_held(&self, mut work: impl FnMut(&mut Session)) {
-        let me = Some(thread::current().id());
-        let held: Vec<_> = self.shelf().entries.extract_if(.., |entry| entry.holder == me).collect();
-        for mut entry in held {
-            work(&mut entry.session);
-            self.put_back(entry);
-        }
-    }
-
     /// In the order in which the sessions were created.
     pub fn statuses(&self) -> Vec<Status> {
         let mut statuses: Vec<_> =
@@ -96,7 +86,7 @@ impl Registry {
     }
 
     fn put_back(&self, mut entry: Box<Entry>) {
-        entry.holder = entry.session.deferred.is_in_use().then(|| thread::current().id());
+        entry.holder = entry.session.is_in_use().then(|| thread::current().id());
         let mut shelf = self.0.lock();
         shelf.entries.push(entry);
         let excess = shelf.entries.len().saturating_sub(MAX_SESSIONS);

@@ -9,7 +9,7 @@ use vorpal_bunny_proto::{Error, Kind, Result, topology};
 use super::{Delivery, Original, Settlement, Subscription, queues};
 use crate::config::Config;
 use crate::net::CLOSE_TIMEOUT;
-use crate::session::{Session, Ticket};
+use crate::session::{PublishId, Session};
 
 /// Why a handler failed.
 pub struct Reason {
@@ -29,13 +29,15 @@ pub enum Fate {
     Returned,
 }
 
+type DeliveryKey = (u64, u64);
+
 pub struct Consumer {
     pub subscription: Subscription,
     delays_ms: Vec<u64>,
     /// A connection of its own, since an alarm blocks a connection that publishes, acks and all.
     copier: RefCell<Session>,
     /// The copy that an alarm holds up. A second one would arrive too.
-    copying: Cell<Option<(Ticket, Fate)>>,
+    copying: Cell<Option<(DeliveryKey, PublishId, Fate)>>,
 }
 
 impl Consumer {
@@ -93,21 +95,17 @@ impl Consumer {
     /// Gives none where the copy's queue was missing, and has now been declared.
     fn send_copy(&self, delivery: &Delivery, reason: &Reason) -> Result<Option<Fate>> {
         let (queue, copier) = (&self.subscription.queue, &mut *self.copier.borrow_mut());
-        let ticket = Ticket { owner: 1, serial: delivery.tag, handler: delivery.epoch, index: 0 };
-        let fate = match self.copying.get() {
-            Some((copying, fate)) if copying == ticket => fate,
+        let (id, fate) = match self.copying.get() {
+            Some((original, id, fate)) if original == (delivery.epoch, delivery.tag) => (id, fate),
             _ => {
                 let (fate, copy) = self.copy(delivery, reason)?;
-                copier.defer(copy, ticket)?;
-                self.copying.set(Some((ticket, fate)));
-                fate
+                (copier.start(copy), fate)
             }
         };
-        copier.settle_unless_blocked()?;
+        self.copying.set(Some(((delivery.epoch, delivery.tag), id, fate)));
+        let verdict = copier.wait(id)?;
         self.copying.set(None);
-
-        let mut failures = copier.deferred.take_failures(|_| true).into_iter();
-        match failures.find(|failure| Ticket { index: 0, ..failure.ticket } == ticket) {
+        match verdict.err() {
             Some(failure) if failure.error.kind == Kind::Unroutable => {
                 let declaration = match fate {
                     Fate::Waits { milliseconds } => queues::wait(queue, milliseconds),

@@ -7,7 +7,7 @@ use vorpal_bunny_proto::message::LARGE_BODY;
 use vorpal_bunny_proto::outbox::Outbox;
 use vorpal_bunny_proto::{Error, Kind, Result};
 
-use super::interface::{Link, Ticket};
+use super::interface::{Link, PublishId};
 use crate::config::Config;
 use crate::net::Rotation;
 use crate::socket::Socket;
@@ -20,7 +20,7 @@ const PACING: Duration = Duration::from_millis(5);
 
 pub struct AmqpLink {
     socket: Socket,
-    channel: ConfirmChannel<Ticket>,
+    channel: ConfirmChannel<PublishId>,
     accepted: Accepted,
     caller: CallChannel,
     /// The broker ended the connection in answer to a call.
@@ -41,7 +41,7 @@ impl AmqpLink {
     }
 
     /// Takes in what has come since the last call, such as a close, before anything is written.
-    fn catch_up(&mut self, outbox: &mut Outbox<Ticket>) -> Result<()> {
+    fn catch_up(&mut self, outbox: &mut Outbox<PublishId>) -> Result<()> {
         if self.is_closed {
             return Err(Error::unreachable("the broker closed the connection"));
         }
@@ -54,7 +54,7 @@ impl AmqpLink {
         self.handle_events(outbox)
     }
 
-    fn handle_events(&mut self, outbox: &mut Outbox<Ticket>) -> Result<()> {
+    fn handle_events(&mut self, outbox: &mut Outbox<PublishId>) -> Result<()> {
         while let Some(event) = self.socket.next_event()? {
             if event.channel == self.channel.number() {
                 self.channel.handle(event, outbox, &mut self.accepted);
@@ -63,12 +63,12 @@ impl AmqpLink {
         Ok(())
     }
 
-    fn should_pace(&self, outbox: &Outbox<Ticket>) -> bool {
+    fn should_pace(&self, outbox: &Outbox<PublishId>) -> bool {
         let is_large = outbox.waiting.back().is_some_and(|parcel| parcel.message.body().len() >= LARGE_BODY);
         is_large && self.socket.has_output() && self.socket.connection.blocked().is_none()
     }
 
-    fn run(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
+    fn run(&mut self, outbox: &mut Outbox<PublishId>, deadline: Option<Instant>) -> Result<()> {
         self.catch_up(outbox)?;
         let paced_until = Instant::now() + PACING;
         loop {
@@ -92,7 +92,7 @@ impl AmqpLink {
 }
 
 impl Link for AmqpLink {
-    fn advance(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
+    fn advance(&mut self, outbox: &mut Outbox<PublishId>, deadline: Option<Instant>) -> Result<()> {
         self.run(outbox, deadline).map_err(|error| {
             match error.kind {
                 // The connection is kept through an alarm, and the broker goes on counting its messages.
@@ -130,10 +130,6 @@ impl Link for AmqpLink {
 
     fn linger(&self, deadline: Instant) -> bool {
         self.socket.stream.await_answer(self.socket.has_output(), deadline).is_ok()
-    }
-
-    fn blocked(&self) -> Option<&Error> {
-        self.socket.connection.blocked()
     }
 
     fn rest(&mut self) {

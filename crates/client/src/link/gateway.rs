@@ -8,7 +8,7 @@ use vorpal_bunny_proto::jsonrpc::{Announcement, Called, Fault, TOO_LARGE, fields
 use vorpal_bunny_proto::outbox::{History, Outbox, Parcel};
 use vorpal_bunny_proto::{Error, Kind, Result};
 
-use super::interface::{Link, Ticket};
+use super::interface::{Link, PublishId};
 use crate::http::{Answer, Service};
 use crate::net::CLOSE_TIMEOUT;
 
@@ -22,7 +22,7 @@ pub struct GatewayLink {
     max_bytes: usize,
     batch_bytes: usize,
     /// The batch that the gateway is still working on, and how often it has said so.
-    pending: Option<(Vec<Parcel<Ticket>>, usize)>,
+    pending: Option<(Vec<Parcel<PublishId>>, usize)>,
 }
 
 impl GatewayLink {
@@ -35,7 +35,7 @@ impl GatewayLink {
         }
     }
 
-    fn send(&mut self, batch: &[Parcel<Ticket>], deadline: Instant) -> Answer<Report> {
+    fn send(&mut self, batch: &[Parcel<PublishId>], deadline: Instant) -> Answer<Report> {
         if batch[0].message.record().len() > self.max_bytes {
             return Ok(Err(additions::too_large("message", self.max_bytes + ENVELOPE).into()));
         }
@@ -50,7 +50,7 @@ impl GatewayLink {
         error
     }
 
-    fn take_batch(&self, outbox: &mut Outbox<Ticket>) -> Vec<Parcel<Ticket>> {
+    fn take_batch(&self, outbox: &mut Outbox<PublishId>) -> Vec<Parcel<PublishId>> {
         let mut bytes = 0;
         let fitting = outbox.waiting.iter().take(MAX_BATCH).take_while(|parcel| {
             bytes += parcel.message.record().len();
@@ -62,7 +62,7 @@ impl GatewayLink {
 }
 
 impl Link for GatewayLink {
-    fn advance(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
+    fn advance(&mut self, outbox: &mut Outbox<PublishId>, deadline: Option<Instant>) -> Result<()> {
         let has_work = outbox.finished.is_empty() && (self.pending.is_some() || !outbox.waiting.is_empty());
         let Some(deadline) = deadline.filter(|_| has_work) else { return Ok(()) };
         let (batch, rounds) = self.pending.take().unwrap_or_else(|| (self.take_batch(outbox), 0));
@@ -117,22 +117,22 @@ impl Link for GatewayLink {
     }
 }
 
-fn apply(report: Report, batch: Vec<Parcel<Ticket>>, outbox: &mut Outbox<Ticket>) -> Result<()> {
+fn apply(report: Report, batch: Vec<Parcel<PublishId>>, outbox: &mut Outbox<PublishId>) -> Result<()> {
     let mut failures = report.failures.into_iter().peekable();
-    let (mut unsettled, mut outcome) = (Vec::new(), Ok(()));
+    let (mut unfinished, mut outcome) = (Vec::new(), Ok(()));
     for (index, mut parcel) in batch.into_iter().enumerate() {
         match failures.next_if(|failure| failure.index == index) {
             Some(failure) if failure.error.kind.is_outage() => {
                 if failure.sent {
                     parcel.history = History::Unanswered;
                 }
-                unsettled.push(parcel);
+                unfinished.push(parcel);
                 outcome = Err(failure.error);
             }
             failure => outbox.finish(parcel, failure.map_or(Ok(()), |failure| Err(failure.error))),
         }
     }
-    outbox.put_back(unsettled.into_iter(), History::Unsent);
+    outbox.put_back(unfinished.into_iter(), History::Unsent);
     outcome
 }
 

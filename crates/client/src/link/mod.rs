@@ -7,5 +7,5 @@ mod interface;
 mod plugin;
 mod route;
 
-pub use interface::{Link, Ticket};
+pub use interface::{Link, PublishId};
 pub use route::{open, resolved};

@@ -15,7 +15,7 @@ use vorpal_bunny_proto::message::Message;
 use vorpal_bunny_proto::outbox::{History, Outbox, Parcel};
 use vorpal_bunny_proto::{Error, Kind, Result, topology};
 
-use super::interface::{Link, Ticket};
+use super::interface::{Link, PublishId};
 use crate::config::Config;
 use crate::http::Service;
 
@@ -120,8 +120,8 @@ impl PluginLink {
     /// Casts the first waiting message, and those behind it that can share its commit.
     fn cast_batch(
         &mut self,
-        outbox: &mut Outbox<Ticket>,
-        batch: &mut Vec<Parcel<Ticket>>,
+        outbox: &mut Outbox<PublishId>,
+        batch: &mut Vec<Parcel<PublishId>>,
         deadline: Instant,
     ) -> std::result::Result<(), Failed> {
         let started = Instant::now();
@@ -170,7 +170,7 @@ impl PluginLink {
 }
 
 impl Link for PluginLink {
-    fn advance(&mut self, outbox: &mut Outbox<Ticket>, deadline: Option<Instant>) -> Result<()> {
+    fn advance(&mut self, outbox: &mut Outbox<PublishId>, deadline: Option<Instant>) -> Result<()> {
         let Some(deadline) = deadline.filter(|_| outbox.finished.is_empty()) else { return Ok(()) };
         let mut batch = Vec::new();
         let committed = match self.cast_batch(outbox, &mut batch, deadline) {

@@ -1,16 +1,14 @@
 //! Keeps a session's link, and decides when to replace it and when to stop trying.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use vorpal_bunny_proto::{Error, Kind, Result};
 
-use super::backoff::Backoff;
+use super::cool_off::CoolOff;
+use super::retrying::{Attempt, Attempts};
 use crate::config::Config;
 use crate::link::{self, Link};
-use crate::net::{Rotation, time_left};
-
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+use crate::net::Rotation;
 
 #[derive(Default)]
 pub struct Recovery {
@@ -19,7 +17,7 @@ pub struct Recovery {
     rotation: Rotation,
     /// A session that was working keeps trying until the deadline.
     was_working: bool,
-    backoff: Backoff,
+    cool_off: CoolOff,
 }
 
 impl Recovery {
@@ -30,33 +28,26 @@ impl Recovery {
         deadline: Instant,
         mut work: impl FnMut(&mut dyn Link) -> Result<T>,
     ) -> Result<T> {
-        self.backoff.check(Instant::now())?;
-        let (mut pause, mut earlier) = (Duration::ZERO, None);
-        let mut pauses = vorpal_bunny_proto::backoff::Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
+        let mut started = Instant::now();
+        self.cool_off.check(started)?;
+        let mut attempts = Attempts::new(deadline, config.call_timeout);
         let error = loop {
-            let is_hurried = time_left(deadline) < config.call_timeout / 4;
             let (error, was_connected) = match self.take_or_open(config, deadline) {
-                // With the last scrap of time, a timeout says less than the failures before it.
-                Err(error) => earlier.filter(|_| is_hurried && error.kind == Kind::TimedOut).unwrap_or((error, false)),
+                Err(error) => (error, false),
                 Ok(mut link) => match work(&mut *link) {
                     Err(error) if error.kind == Kind::Unreachable => (error, true),
                     Err(error) if error.kind.ends_link() => break error,
                     answer => {
-                        (self.link, self.backoff) = (Some(link), Backoff::default());
+                        (self.link, self.cool_off) = (Some(link), CoolOff::default());
                         return answer;
                     }
                 },
             };
-            let left = time_left(deadline);
-            if !self.was_working || !matches!(error.kind, Kind::Unreachable | Kind::TimedOut) {
-                break error;
+            match attempts.after(Attempt { started, error, was_connected }, self.was_working, Instant::now()) {
+                Ok(pause) => std::thread::sleep(pause),
+                Err(error) => break error,
             }
-            if left <= pause / 4 {
-                // A peer that lets us in and then fails would cost every call its whole deadline.
-                break if was_connected { error.with_kind(Kind::TimedOut) } else { error };
-            }
-            std::thread::sleep(pause.min(left / 2));
-            (pause, earlier) = (pauses.next_pause(), Some((error, was_connected)));
+            started = Instant::now();
         };
         self.give_up(&error);
         Err(error)
@@ -65,7 +56,7 @@ impl Recovery {
     /// Runs `work` once, and drops the link if it fails. Returns whether there was a link to run it on.
     pub fn try_once(&mut self, config: &Config, work: impl FnOnce(&mut dyn Link) -> Result<()>) -> bool {
         let now = Instant::now();
-        match self.backoff.check(now).and_then(|()| self.take_or_open(config, now + config.call_timeout)) {
+        match self.cool_off.check(now).and_then(|()| self.take_or_open(config, now + config.call_timeout)) {
             Ok(mut link) => {
                 self.link = work(&mut *link).ok().map(|()| link);
                 true
@@ -92,7 +83,7 @@ impl Recovery {
     fn give_up(&mut self, error: &Error) {
         self.was_working = false;
         if matches!(error.kind, Kind::TimedOut | Kind::Unconfirmed) {
-            self.backoff.record_timeout(Instant::now());
+            self.cool_off.record_timeout(Instant::now());
         }
     }
 }

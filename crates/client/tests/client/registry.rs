@@ -3,7 +3,6 @@ use std::thread;
 
 use vorpal_bunny_client::config::{Arguments, Config};
 use vorpal_bunny_client::registry::{MAX_SESSIONS, Registry};
-use vorpal_bunny_client::session::Ticket;
 use vorpal_bunny_proto::message::{Message, Properties};
 
 const THREADS: u64 = 16;
@@ -38,22 +37,15 @@ fn no_thread_waits_for_another_that_is_using_a_session() {
 #[test]
 fn a_threads_deferred_messages_stay_its_own_while_all_evict() {
     let registry = &Registry::default();
-    let request = |owner| {
-        for serial in 0..100 {
-            registry
-                .with(&config(0), |session| {
-                    session.defer(
-                        Message::new(b"", b"key", true, &mut Properties::default(), b"").unwrap(),
-                        Ticket { owner, serial, ..Ticket::default() },
-                    )
-                })
-                .unwrap();
-            (1..5).for_each(|step| registry.with(&config(serial as usize + step), |_| {}));
+    let request = |size| {
+        let message = Message::new(b"", b"key", true, &mut Properties::default(), &vec![0; size as usize]).unwrap();
+        for number in 0..100 {
+            registry.with(&config(0), |session| session.start(message.clone()));
+            (1..5).for_each(|step| registry.with(&config(number + step), |_| {}));
         }
-        let mut counts = Vec::new();
-        registry.each_held(|session| counts.extend((1..=THREADS).map(|owner| session.deferred.take_count(owner))));
-        assert_eq!(counts, (1..=THREADS).map(|other| if other == owner { 100 } else { 0 }).collect::<Vec<_>>());
+        let backlog = registry.with(&config(0), |session| session.backlog());
+        assert_eq!((backlog.messages, backlog.bytes), (100, 100 * message.record().len()));
     };
-    thread::scope(|scope| (1..=THREADS).for_each(|owner| _ = scope.spawn(move || request(owner))));
+    thread::scope(|scope| (1..=THREADS).for_each(|size| _ = scope.spawn(move || request(size))));
     assert_eq!(registry.statuses().len(), MAX_SESSIONS);
 }

@@ -4,9 +4,8 @@ use std::ffi::c_int;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
-use crate::lifecycle;
 use crate::zend::engine::Builtin;
-use crate::zend::{Outcome, value};
+use crate::zend::{Outcome, sapi, value};
 
 static STOP_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 static CONSUMING_PROCESS: AtomicU32 = AtomicU32::new(0);
@@ -29,44 +28,52 @@ impl ScriptSignals {
     }
 }
 
-/// Catches SIGTERM and SIGINT until it is dropped.
+/// The stop signals that are ours to catch: not those that the script handles or ignores, and none under a web server.
+pub fn catchable_stop_signals() -> Outcome<Vec<c_int>> {
+    let mut catchable = Vec::new();
+    for signal in [libc::SIGTERM, libc::SIGINT] {
+        if sapi::is(c"cli") && !is_taken_by_script(signal)? {
+            catchable.push(signal);
+        }
+    }
+    Ok(catchable)
+}
+
+/// How many stop signals have been caught so far.
+pub fn stop_requests() -> usize {
+    STOP_REQUESTS.load(Ordering::Relaxed)
+}
+
+/// Catches signals until it is dropped.
 pub struct StopSignals {
-    requests_before: usize,
     replaced: Vec<(c_int, libc::sigaction)>,
 }
 
 impl StopSignals {
-    /// Leaves alone a signal that the script handles or ignores, and those of a web server.
-    pub fn install() -> Outcome<Self> {
-        let mut signals = Self { requests_before: STOP_REQUESTS.load(Ordering::Relaxed), replaced: Vec::new() };
+    pub fn catch(catchable: &[c_int]) -> Self {
+        let mut signals = Self { replaced: Vec::new() };
         CONSUMING_PROCESS.store(std::process::id(), Ordering::Relaxed);
-        for signal in [libc::SIGTERM, libc::SIGINT] {
-            if lifecycle::is_sapi(c"cli") && !is_taken_by_script(signal)? {
-                // SAFETY: a zeroed sigaction is valid, and the handler is async-signal-safe.
-                unsafe {
-                    let ours = libc::sigaction {
-                        sa_sigaction: handler_address(),
-                        sa_flags: libc::SA_RESTART,
-                        ..std::mem::zeroed()
-                    };
-                    let mut previous = std::mem::zeroed();
-                    libc::sigaction(signal, &ours, &mut previous);
-                    signals.replaced.push((signal, previous));
-                }
+        for &signal in catchable {
+            // SAFETY: a zeroed sigaction is valid, and the handler is async-signal-safe.
+            unsafe {
+                let ours = libc::sigaction {
+                    sa_sigaction: handler_address(),
+                    sa_flags: libc::SA_RESTART,
+                    ..std::mem::zeroed()
+                };
+                let mut previous = std::mem::zeroed();
+                libc::sigaction(signal, &ours, &mut previous);
+                signals.replaced.push((signal, previous));
             }
         }
-        Ok(signals)
-    }
-
-    pub fn have_come(&self) -> bool {
-        STOP_REQUESTS.load(Ordering::Relaxed) != self.requests_before
+        signals
     }
 }
 
 impl Drop for StopSignals {
     fn drop(&mut self) {
         for (signal, previous) in &self.replaced {
-            // SAFETY: puts back what `install` read, unless the script has since set its own.
+            // SAFETY: puts back what `catch` read, unless the script has since set its own.
             unsafe {
                 let mut current: libc::sigaction = std::mem::zeroed();
                 libc::sigaction(*signal, null(), &mut current);

@@ -1,6 +1,5 @@
 //! The loop behind `consume()` and `listen()`.
 
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use ext_php_rs::types::Zval;
@@ -11,13 +10,11 @@ use vorpal_bunny_client::net::time_left;
 use vorpal_bunny_proto::error::Printable;
 use vorpal_bunny_proto::{Kind, Quoted};
 
-use crate::classes::delivery::{self, Receipt};
-use crate::classes::exceptions;
-use crate::classes::subscription::Source;
-use crate::runs::Run;
-use crate::signals::{ScriptSignals, StopSignals};
-use crate::zend::{Abort, Call, Outcome, builtin, engine, object, value};
-use crate::{convert, deferred};
+use super::delivery::{self, Receipt};
+use super::exceptions;
+use crate::convert;
+use crate::request::{self, Run, Scope, ScriptSignals, Source, SubscriptionHandle};
+use crate::zend::{Abort, Call, Outcome, builtin, engine, object, sapi, value};
 
 const IDLE_TICK: Duration = Duration::from_secs(1);
 const COPY_PAUSE: Duration = Duration::from_millis(200);
@@ -59,9 +56,14 @@ impl Settings {
         };
         Ok(Self {
             prefetch: call.nullable_int()?.map(convert::prefetch).transpose()?,
-            retry: call
-                .array()?
-                .map_or(Ok(vec![5.0, 30.0, 300.0]), |delays| value::entries(Some(delays)).map(delay).collect())?,
+            retry: match call.array()? {
+                Some(delays) => value::entries(Some(delays)).map(delay).collect::<Outcome<_>>()?,
+                None => call
+                    .declared_default()
+                    .split(['[', ',', ']'])
+                    .filter_map(|delay| delay.trim().parse().ok())
+                    .collect(),
+            },
             limit: convert::limit(call.nullable_int()?)?,
             ends_at: convert::deadline("seconds", call.nullable_float()?)?,
             on_error: call.nullable_callable()?,
@@ -71,11 +73,10 @@ impl Settings {
 }
 
 struct Worker<'a> {
-    source: Rc<Source>,
+    source: SubscriptionHandle,
     handler: &'a Zval,
     settings: &'a Settings,
     run: &'a Run,
-    stop_signals: StopSignals,
     script_signals: ScriptSignals,
 }
 
@@ -86,12 +87,11 @@ pub fn run(config: &Config, run: &Run, queue: &[u8], handler: &Zval, settings: &
         return Ok(value::int(0));
     }
 
-    let stop_signals = StopSignals::install()?;
     let consumer = Consumer::start(config, queue, settings.prefetch, &settings.retry, settings.limit)?;
-    let source = Source::Retrying(consumer.into()).tracked();
-    let worker = Worker { source, handler, settings, run, stop_signals, script_signals: ScriptSignals::find() };
+    let source = SubscriptionHandle::new(Source::Retrying(consumer.into()));
+    let worker = Worker { source, handler, settings, run, script_signals: ScriptSignals::find() };
     let handled = worker.work();
-    worker.source.subscription().close();
+    worker.source.with(|source| source.subscription().close());
     handled.map(value::int)
 }
 
@@ -104,7 +104,7 @@ impl Worker<'_> {
                 return Ok(handled);
             }
             let wake_at = self.settings.ends_at.map_or(tick_at, |ends_at| ends_at.min(tick_at));
-            match self.source.subscription().next(time_left(wake_at))? {
+            match self.source.with(|source| source.subscription().next(time_left(wake_at)))? {
                 Some(delivery) => {
                     self.handle(delivery)?;
                     handled += 1;
@@ -122,18 +122,16 @@ impl Worker<'_> {
     }
 
     fn should_stop(&self) -> bool {
-        self.run.is_stopping()
-            || self.stop_signals.have_come()
-            || self.settings.ends_at.is_some_and(|ends_at| Instant::now() >= ends_at)
+        self.run.is_stopping() || self.settings.ends_at.is_some_and(|ends_at| Instant::now() >= ends_at)
     }
 
     fn handle(&self, delivery: Delivery) -> Outcome<()> {
-        let delivery = delivery::create(delivery, &self.source)?;
+        let delivery = delivery::create(delivery, self.source.id())?;
         let receipt = object::state::<Receipt>(&delivery)?;
         let thrown = self.call_handler(&delivery)?;
         let is_error = thrown.as_ref().is_some_and(|thrown| value::is_instance(thrown, ce::error()));
         if is_error || self.should_stop() {
-            self.source.subscription().finish();
+            self.source.with(|source| source.subscription().finish());
         }
         let is_unsettled = receipt.settlement.get().is_none();
         let Some(thrown) = thrown else {
@@ -148,12 +146,12 @@ impl Worker<'_> {
             message: engine::message_of(&thrown)?,
             is_final: value::is_instance(&thrown, builtin::logic_exception()) && !is_unheard,
         };
-        let fate = match is_unsettled.then(|| self.fail(&receipt, &reason)).transpose() {
+        let fate = match is_unsettled.then(|| self.fail(receipt, &reason)).transpose() {
             Err(abort @ (Abort::Pending | Abort::Bailout)) => return Err(abort),
             fate => fate.map(Option::flatten),
         };
         match &self.settings.on_error {
-            Some(on_error) => call_hook(on_error, [thrown.shallow_clone(), delivery])?,
+            Some(on_error) => call_hook(on_error, [thrown.shallow_clone(), delivery.shallow_clone()])?,
             None => self.log(&thrown, &reason, fate.as_ref().copied().unwrap_or(Some(Fate::Returned)))?,
         }
         fate?;
@@ -162,7 +160,7 @@ impl Worker<'_> {
 
     /// Returns what it threw, which includes the failure of what it deferred.
     fn call_handler(&self, delivery: &Zval) -> Outcome<Option<Zval>> {
-        let scope = deferred::Scope::enter();
+        let scope = Scope::enter();
         let thrown = match engine::call_to_completion(self.handler, delivery) {
             Ok(()) => None,
             Err(Abort::Throw(thrown)) => Some(thrown),
@@ -172,7 +170,7 @@ impl Worker<'_> {
         if thrown.is_none() && !failures.is_empty() {
             return exceptions::for_flush(failures).map(Some);
         }
-        deferred::log(&failures);
+        request::log_failures(&failures);
         Ok(thrown)
     }
 
@@ -206,9 +204,9 @@ impl Worker<'_> {
             None => "the handler had settled it".into(),
         };
         let (file, line) = (engine::call_method(thrown, "getFile", [])?, engine::call_method(thrown, "getLine", [])?);
-        engine::log(&format!(
+        sapi::log(&format!(
             "a message from queue {} failed, and {fate}: {}: {} in {}:{}",
-            Quoted(&self.source.subscription().queue),
+            Quoted(&self.source.with(|source| source.subscription().queue.clone())),
             Printable(&reason.class),
             Printable(&reason.message[..reason.message.len().min(MAX_LOGGED_BYTES)]),
             Printable(value::bytes(&file).unwrap_or_default()),
@@ -220,8 +218,8 @@ impl Worker<'_> {
 
 /// A worker's request may never end, so what a hook defers is sent at once.
 fn call_hook<const N: usize>(hook: &Zval, arguments: [Zval; N]) -> Outcome<()> {
-    let scope = deferred::Scope::enter();
+    let scope = Scope::enter();
     engine::call(hook, arguments)?;
-    deferred::report(&scope.flush());
+    request::report_failures(&scope.flush());
     Ok(())
 }

@@ -8,12 +8,12 @@ const STEP: Duration = Duration::from_secs(1);
 const MAX_STEPS: u32 = 5;
 
 #[derive(Default)]
-pub struct Backoff {
+pub struct CoolOff {
     timeouts: u32,
     until: Option<Instant>,
 }
 
-impl Backoff {
+impl CoolOff {
     pub fn record_timeout(&mut self, now: Instant) {
         self.timeouts = (self.timeouts + 1).min(MAX_STEPS);
         self.until = Some(now + STEP * self.timeouts);
@@ -36,13 +36,13 @@ mod tests {
 
     #[test]
     fn each_timeout_adds_a_second_up_to_five() {
-        let (mut backoff, now) = (Backoff::default(), Instant::now());
-        assert!(backoff.check(now).is_ok());
+        let (mut cool_off, now) = (CoolOff::default(), Instant::now());
+        assert!(cool_off.check(now).is_ok());
         for seconds in [1, 2, 3, 4, 5, 5] {
-            backoff.record_timeout(now);
+            cool_off.record_timeout(now);
             let end = now + Duration::from_secs(seconds);
-            assert!(backoff.check(end - Duration::from_millis(1)).is_err());
-            assert!(backoff.check(end).is_ok());
+            assert!(cool_off.check(end - Duration::from_millis(1)).is_err());
+            assert!(cool_off.check(end).is_ok());
         }
     }
 }

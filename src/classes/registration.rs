@@ -1,0 +1,18 @@
+//! Registers the classes, each after those that it names.
+
+use super::{bunny, consuming, delivery, dispatcher, exceptions, publishing, subscription, topology};
+use crate::zend::ClassSpec;
+
+pub fn register() -> ext_php_rs::error::Result<()> {
+    exceptions::register()?;
+    publishing::register()?;
+    delivery::register()?;
+    subscription::register()?;
+    bunny::CLASS.register(&ClassSpec {
+        name: "VorpalBunny",
+        interface: Some(|| publishing::INTERFACE.entry()),
+        methods: &[bunny::METHODS, publishing::METHODS, topology::METHODS, consuming::METHODS],
+        ..ClassSpec::NATIVE
+    })?;
+    dispatcher::register()
+}

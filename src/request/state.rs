@@ -1,0 +1,90 @@
+//! The one value that holds a request's state.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::CString;
+
+use vorpal_bunny_client::consume::{Consumer, Subscription};
+use vorpal_bunny_client::net::CLOSE_TIMEOUT;
+
+use super::deferred::Deferred;
+use super::failures::DeferredFailure;
+use super::memory::MemoryUse;
+use super::runs::Runs;
+
+thread_local! {
+    static CURRENT: RefCell<Request> = RefCell::default();
+}
+
+/// Where deliveries come from, and what settling them means.
+pub enum Source {
+    Plain(Subscription),
+    Retrying(Box<Consumer>),
+}
+
+impl Source {
+    pub fn subscription(&self) -> &Subscription {
+        match self {
+            Self::Plain(subscription) => subscription,
+            Self::Retrying(consumer) => &consumer.subscription,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Request {
+    last_number: u64,
+    deferred: Deferred,
+    /// The process that `deferred` belongs to, or 0 while it is unused.
+    deferring_process: u32,
+    pub(super) subscriptions: BTreeMap<u64, Source>,
+    pub runs: Runs,
+    memory: MemoryUse,
+    /// The request's `error_log` setting, which PHP resets before we are done.
+    pub error_log: Option<CString>,
+}
+
+/// `work` must not run PHP code, nor make or drop a PHP value: a destructor could come back here, and a fatal
+/// error would leave the request borrowed.
+pub fn with<T>(work: impl FnOnce(&mut Request) -> T) -> T {
+    CURRENT.with_borrow_mut(work)
+}
+
+/// For the end of a request. The next one starts with nothing.
+pub fn take() -> Request {
+    CURRENT.take()
+}
+
+impl Request {
+    /// A forked child finds this empty, so that it neither sends nor reports its parent's messages.
+    pub fn deferred(&mut self) -> &mut Deferred {
+        let process = std::process::id();
+        if std::mem::replace(&mut self.deferring_process, process) != process {
+            self.deferred = Deferred::default();
+        }
+        &mut self.deferred
+    }
+
+    /// For where a stale parent's state does no harm, which spares a system call.
+    pub(super) fn deferred_unchecked(&mut self) -> &mut Deferred {
+        &mut self.deferred
+    }
+
+    pub fn count_published(&mut self, body_size: usize) {
+        self.memory.count_message(body_size);
+    }
+
+    /// Closes what is open, waits for the deferred messages, and returns those that failed unreported.
+    pub fn finish(mut self) -> Vec<DeferredFailure> {
+        self.subscriptions.values().for_each(|source| source.subscription().close_within(CLOSE_TIMEOUT));
+        let has_deferred = self.deferring_process != 0;
+        let failures = if has_deferred { std::mem::take(self.deferred()).finish() } else { Vec::new() };
+        self.memory.release();
+        failures
+    }
+
+    pub(super) fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+}
