@@ -20,6 +20,8 @@ final class TopicMatchingTest extends ConsumingTestCase
         $random = new Randomizer(new Mt19937(2011));
         $wildcards = ['*', '*', '*', '*', '#', '#', '#', '#'];
         $patterns = self::generate($random, [...self::WORDS, ...$wildcards], ['', '.', '*', '#', '#.#', '*.#', '#.*']);
+        // RabbitMQ 4.3 refuses to bind a pattern with more than two.
+        $patterns = array_filter($patterns, fn ($pattern) => count(array_keys(explode('.', $pattern), '#')) <= 2);
         $keys = self::generate($random, [...self::WORDS, '*'], ['', '.', '..', 'a.', '.a', '#']);
 
         $ours = array_fill_keys($patterns, []);

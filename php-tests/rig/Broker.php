@@ -10,7 +10,7 @@ namespace VorpalBunny\Tests\Rig;
  */
 final class Broker
 {
-    /** RabbitMQ 4's default, set on either stack. */
+    /** RabbitMQ 4's default, set on every stack. */
     public const MAX_MESSAGE_SIZE = 16 << 20;
 
     private const COOKIE = 'vorpal-bunny';
@@ -18,9 +18,15 @@ final class Broker
     public readonly string $node;
     public readonly string $directory;
 
-    /** @param string $config Further lines of rabbitmq.conf, such as a TLS listener. */
-    public function __construct(public readonly int $port = 5672, private readonly string $config = '')
-    {
+    /**
+     * @param string $config Further lines of rabbitmq.conf, such as a TLS listener.
+     * @param string $erlangFlags For the settings that rabbitmq.conf lacks on some release.
+     */
+    public function __construct(
+        public readonly int $port = 5672,
+        private readonly string $config = '',
+        private readonly string $erlangFlags = '',
+    ) {
         $this->node = "rabbit$port@localhost";
         $this->directory = Sandbox::directory("broker-$port");
     }
@@ -29,9 +35,9 @@ final class Broker
      * @param list<int> $ports
      * @return list<self> Running nodes of one cluster.
      */
-    public static function cluster(array $ports, string $config = ''): array
+    public static function cluster(array $ports, string $config = '', string $erlangFlags = ''): array
     {
-        $nodes = array_map(fn (int $port) => (new self($port, $config))->launch(), $ports);
+        $nodes = array_map(fn (int $port) => (new self($port, $config, $erlangFlags))->launch(), $ports);
         array_map(fn (self $node) => $node->start(), $nodes);
         foreach (array_slice($nodes, 1) as $node) {
             $node->evaluate("rabbit:stop(), ok = case code:ensure_loaded(rabbit_db_cluster) of
@@ -163,7 +169,7 @@ final class Broker
             'RABBITMQ_ALLOW_INPUT' => 'true',
             // Idle schedulers would otherwise spin.
             'RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS' => '-noinput +sbwt none +sbwtdcpu none +sbwtdio none'
-                . ' -kernel inet_dist_use_interface {127,0,0,1}',
+                . " -kernel inet_dist_use_interface {127,0,0,1} $this->erlangFlags",
         ];
     }
 }

@@ -9,6 +9,13 @@ final class Cluster
 {
     public const PORTS = [5681, 5682, 5683];
 
+    /**
+     * When a node dies, RabbitMQ 4.3 keeps its consumers' messages from the others for a minute, and any release
+     * takes three minutes to repeat a dead-lettering that was under way. Until then a test cannot find them.
+     */
+    private const SHORTER_WAITS = '-rabbit consumer_disconnected_timeout 3000'
+        . ' -rabbit dead_letter_worker_publisher_confirm_timeout 5000';
+
     private static self $shared;
 
     /** @param list<Broker> $nodes */
@@ -18,7 +25,7 @@ final class Cluster
 
     public static function shared(): self
     {
-        return self::$shared ??= new self(Broker::cluster(self::PORTS));
+        return self::$shared ??= new self(Broker::cluster(self::PORTS, erlangFlags: self::SHORTER_WAITS));
     }
 
     public function hosts(): string

@@ -49,14 +49,6 @@ final class Certificates
         return ['certfile' => self::of($name), 'keyfile' => self::key($name)];
     }
 
-    /** The path of a certificate for the same key that has no extensions. */
-    public static function version1(string $name): string
-    {
-        $key = self::key($name);
-        $request = Process::run(['openssl', 'req', '-new', '-key', $key, '-subj', "/CN=$name"]);
-        return self::file(Process::run(['/usr/bin/openssl', 'x509', '-req', '-key', $key], input: $request));
-    }
-
     /** The path of a new file with these contents. */
     public static function file(string ...$contents): string
     {

@@ -109,7 +109,8 @@ final class IdentityTest extends TlsTestCase
             'a key on a curve that is not supported' => ['P-384', fn () => $alice(['keyfile' => Certificates::file(
                 Process::run(['openssl', 'genpkey', '-algorithm', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-521']),
             )])],
-            'X.509 version 1' => ['version 1', fn () => $alice(['certfile' => Certificates::version1('alice')])],
+            // A file, because OpenSSL's x509 command has made only version 3 since 3.2.
+            'X.509 version 1' => ['version 1', fn () => $alice(['certfile' => __DIR__ . '/version-1.pem'])],
             'a key alone' => ['certfile', fn () => $alice(['certfile' => null])],
         ];
     }
