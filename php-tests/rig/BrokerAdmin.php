@@ -59,6 +59,12 @@ final class BrokerAdmin
             . self::connectionsOf($user, 'vhost') . ']');
     }
 
+    /** @return list<string> Those of the default vhost. */
+    public function queues(): array
+    {
+        return $this->query('[Name || {resource, <<"/">>, queue, Name} <- rabbit_amqqueue:list_names()]');
+    }
+
     /** @return array<string, mixed> The arguments that a queue of the default vhost was declared with. */
     public function queueArguments(string $queue): array
     {

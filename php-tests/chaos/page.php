@@ -4,9 +4,9 @@ declare(strict_types=1);
 
 // The page that FPM serves.
 
-namespace VorpalBunny\Chaos;
+namespace VorpalBunny\Tests\Chaos;
 
-require __DIR__ . '/autoload.php';
+require dirname(__DIR__) . '/autoload.php';
 
 $address = json_decode(file_get_contents($_GET['addresses']), true)[$_GET['route']];
 $random = new \Random\Randomizer(new \Random\Engine\Mt19937(crc32("$_GET[seed]/$_GET[name]")));

@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace VorpalBunny\Chaos;
+namespace VorpalBunny\Tests\Chaos;
 
 /** A file that every worker appends to, so that what a caller was told outlives the caller. */
 final class Ledger

@@ -2,14 +2,12 @@
 
 declare(strict_types=1);
 
-namespace VorpalBunny\Chaos;
+namespace VorpalBunny\Tests\Chaos;
 
-use PhpAmqpLib\Message\AMQPMessage;
-
-/** Holds the ledger against what another client found in the queue. */
+/** Holds the ledger against where each message was found. */
 final class Verdict
 {
-    public const LOST = 'Confirmed, and not in the queue';
+    public const LOST = 'Confirmed, and neither handled, waiting nor dead';
 
     /** The deadline of flush() starts again with each confirm, and a batch meets one fault at most. */
     private const DEADLINES = ['publish' => 1, 'publishDeferred' => 1, 'flush' => 2];
@@ -21,6 +19,8 @@ final class Verdict
     public int $duplicates = 0;
     /** @var array<string, string> The message id of each message that was found. */
     private array $found = [];
+    /** @var array<string, End> Where each message was first found. */
+    private array $ends = [];
     /** @var array<string, float> Seconds, by method. */
     private array $longest = [];
 
@@ -31,13 +31,31 @@ final class Verdict
         $this->totals = array_fill_keys(array_column(Outcome::cases(), 'value'), ['told' => 0, 'present' => 0]);
     }
 
-    public function witness(AMQPMessage $copy): void
+    /** @param bool $hasFailed Whether a handler ever failed on it. Only that excuses a dead one. */
+    public function witness(Copy $copy, End $end, bool $hasFailed = false): void
     {
-        $message = (string) strstr($copy->getBody(), ' ', true);
-        $id = $copy->get('message_id');
-        $this->demand($copy->getBody() === Visit::body($message), 'The body is damaged', $message);
+        [$message, $id] = [$copy->message, $copy->messageId];
+        $this->demand($copy->isIntact, 'The body is damaged', $message);
+        $this->demand($end !== End::Dead || $hasFailed, 'Dead, and it never failed', $message);
         $this->duplicates += (int) isset($this->found[$message]);
         $this->demand(($this->found[$message] ??= $id) === $id, 'A duplicate has another message id', $message);
+        $this->ends[$message] ??= $end;
+    }
+
+    /** Whether a confirmed message has yet to be witnessed. */
+    public function missesAny(): bool
+    {
+        foreach ($this->ledger->entries() as $entry) {
+            if ($entry->outcome === Outcome::Confirmed && !isset($this->found[$entry->message])) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    public function count(End $end): int
+    {
+        return count(array_keys($this->ends, $end, true));
     }
 
     /** Called after the last witness(). */
@@ -50,7 +68,7 @@ final class Verdict
         }
         array_map($this->judgeOutcome(...), $lastWords);
         foreach (array_keys(array_diff_key($this->found, $lastWords)) as $message) {
-            $this->demand(false, 'In the queue, and never published', (string) $message);
+            $this->demand(false, 'Found, and never published', (string) $message);
         }
         $shared = count($this->found) - count(array_flip($this->found));
         $this->demand($shared === 0, 'Different messages share a message id', "$shared of them");
@@ -59,11 +77,12 @@ final class Verdict
 
     public function describe(): string
     {
-        $text = "| The caller was told | Messages | In the queue |\n| --- | --- | --- |\n";
+        $text = "| The caller was told | Messages | Found |\n| --- | --- | --- |\n";
         foreach ($this->totals as $outcome => $counts) {
             $text .= "| $outcome | " . implode(' | ', array_map(number_format(...), $counts)) . " |\n";
         }
-        $text .= "\nDuplicates: " . number_format($this->duplicates) . "\n";
+        $ends = array_map(fn (End $end) => number_format($this->count($end)) . " $end->value", End::cases());
+        $text .= "\nFound: " . implode(', ', $ends) . "\nDuplicates: " . number_format($this->duplicates) . "\n";
         foreach ($this->longest as $call => $seconds) {
             $text .= sprintf("Longest %s(): %.3f s, with a call_timeout of %.1f s\n", $call, $seconds, Visit::DEADLINE);
         }
@@ -88,7 +107,7 @@ final class Verdict
         $this->totals[$entry->outcome->value]['present'] += (int) ($id !== null);
         [$kept, $breach] = match ($entry->outcome) {
             Outcome::Confirmed => [$id !== null, self::LOST],
-            Outcome::NotSent, Outcome::Refused => [$id === null, 'Not sent or refused, and in the queue'],
+            Outcome::NotSent, Outcome::Refused => [$id === null, 'Not sent or refused, and found'],
             Outcome::Unconfirmed => [in_array($id, [null, $entry->messageId], true), 'Arrived under another id'],
             Outcome::Unexpected => [false, 'An exception does not say where the message is'],
             Outcome::NoAnswer => [true, ''],

@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace VorpalBunny\Chaos;
+namespace VorpalBunny\Tests\Chaos;
 
 use Random\Randomizer;
 use VorpalBunny\Tests\Rig\Broker;
@@ -22,9 +22,10 @@ final class Faults
     private readonly Gateway $detourGateway;
     private readonly Proxy $toGateway;
 
+    /** @param list<string> $queues */
     public function __construct(
         private readonly Cluster $cluster,
-        private readonly string $queue,
+        private readonly array $queues,
         private readonly Site $site,
         private readonly Randomizer $random,
     ) {
@@ -54,7 +55,8 @@ final class Faults
 
     public function leaderLost(): void
     {
-        $this->interrupt($this->cluster->leader($this->queue), SIGKILL);
+        $queue = $this->queues[$this->random->getInt(0, count($this->queues) - 1)];
+        $this->interrupt($this->cluster->leader($queue), SIGKILL);
     }
 
     public function nodeFrozen(): void

@@ -2,18 +2,23 @@
 
 declare(strict_types=1);
 
-namespace VorpalBunny\Chaos;
+namespace VorpalBunny\Tests\Chaos;
 
 use VorpalBunny\FlushException;
 
 /** A few publish() calls, or now and then a deferred batch. */
-final class OurVisit extends Visit
+class OurVisit extends Visit
 {
     private \VorpalBunny $bunny;
 
     public function run(string $address): void
     {
         $this->bunny = new \VorpalBunny($address, call_timeout: self::DEADLINE);
+        $this->publishSome();
+    }
+
+    protected function publishSome(): void
+    {
         if ($this->random->getInt(1, 5) === 1) {
             $this->defer($this->messages(5, 25));
         } else {
@@ -27,7 +32,7 @@ final class OurVisit extends Visit
     }
 
     /** @param list<string> $messages */
-    private function defer(array $messages): void
+    protected function defer(array $messages): void
     {
         $taken = [];
         foreach ($messages as $message) {

@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace VorpalBunny\Chaos;
+namespace VorpalBunny\Tests\Chaos;
 
 use VorpalBunny\Tests\Rig\Fpm;
 use VorpalBunny\Tests\Rig\Php;
@@ -36,18 +36,23 @@ final class Site
         rename("$this->directory/next.json", "$this->directory/addresses.json");
     }
 
-    /** @param class-string<Visit> $visit */
-    public function open(int $seed, string $visit, string $ledger, string $queue): void
+    /**
+     * @param list<class-string<Visit>> $visits
+     * @param list<string> $queues Each visitor takes them by turns, and makes each kind of visit to each.
+     */
+    public function open(int $seed, array $visits, string $ledger, array $queues): void
     {
-        $shared = ['autoload' => __DIR__ . '/autoload.php', 'page' => __DIR__ . '/page.php'];
+        $shared = ['autoload' => dirname(__DIR__) . '/autoload.php', 'page' => __DIR__ . '/page.php'];
         $shared += ['port' => $this->fpm->port, 'closed' => "$this->directory/closed"];
-        $query = compact('seed', 'visit', 'ledger', 'queue') + ['addresses' => "$this->directory/addresses.json"];
+        $query = compact('seed', 'ledger') + ['addresses' => "$this->directory/addresses.json"];
         foreach (self::ROUTES as $route) {
             foreach (range(1, self::VISITORS_PER_ROUTE) as $visitor) {
                 $this->visitors[] = Php::start(<<<'PHP'
                     require $autoload;
                     for ($number = 1; !file_exists($closed); $number++) {
                         $query['name'] = "$route.$visitor.$number";
+                        $query['queue'] = $queues[$number % count($queues)];
+                        $query['visit'] = $visits[intdiv($number, count($queues)) % count($visits)];
                         try {
                             (new VorpalBunny\Tests\Rig\FastCgiRequest($port, $page, compact('route') + $query))->body();
                         } catch (Throwable) {
@@ -55,7 +60,7 @@ final class Site
                         }
                         usleep(40_000);
                     }
-                    PHP, $shared + compact('query', 'route', 'visitor'));
+                    PHP, $shared + compact('query', 'route', 'visitor', 'visits', 'queues'));
             }
         }
     }

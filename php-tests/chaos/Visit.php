@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace VorpalBunny\Chaos;
+namespace VorpalBunny\Tests\Chaos;
 
 use Random\Randomizer;
 

@@ -5,4 +5,4 @@ declare(strict_types=1);
 // Scripts that the tests start need PHP's allocator back, since memory_limit depends on it.
 putenv('USE_ZEND_ALLOC');
 
-require __DIR__ . '/../php-tests/strict-errors.php';
+require __DIR__ . '/../strict-errors.php';
