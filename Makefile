@@ -1,13 +1,17 @@
-.PHONY: build test lint demo clean
+.PHONY: build test matrix lint demo chaos valgrind clean
+
+VB_STACK ?= forky
+# On the conda stack, FPM and Apache are the machine's and load its build.
+build_for_stack = scripts/build $(VB_STACK) $(if $(filter conda,$(VB_STACK)),debian)
 
 build:
 	scripts/install-prerequisites build
 	cargo build --release --locked --workspace
 
-test: lint
+test matrix: lint
 	cargo test --locked --workspace --exclude vorpal_bunny
 	scripts/build
-	scripts/php-tests
+	scripts/suite $(if $(filter matrix,$@),--matrix)
 
 lint:
 	scripts/install-prerequisites test
@@ -18,7 +22,21 @@ demo:
 	scripts/build debian
 	VB_STACK=debian scripts/sandbox php scripts/demo.php
 
+# `make chaos ONLY=consuming` runs that campaign alone, and `ONLY=hasty` has to fail. `SEED=7` repeats a run's faults.
+chaos:
+	scripts/install-prerequisites test
+	$(build_for_stack)
+	for name in $(or $(ONLY),publishing consuming); do scripts/chaos --campaign=$$name $(SEED:%=--seed=%) || exit; done
+
+# Memcheck takes a hash inside ring for uninitialised, and with it every TLS key and record.
+valgrind: export VB_STACK = debian
+valgrind:
+	scripts/install-prerequisites test valgrind
+	scripts/build debian
+	for tests in publishing deferred consuming gateway faults; do scripts/valgrind php-tests/$$tests || exit; done
+	VALGRIND_OPTS=--undef-value-errors=no scripts/valgrind php-tests/tls
+
 clean:
 	rm -rf target crates/*/fuzz/target dist
 
--include bench/*.mk packaging/*.mk chaos/*.mk
+-include bench/*.mk packaging/*.mk

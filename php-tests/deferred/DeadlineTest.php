@@ -8,7 +8,11 @@ use VorpalBunny;
 use VorpalBunny\{FlushException, UnavailableException, UnconfirmedException};
 use VorpalBunny\Tests\Rig\{BrokerTestCase, Gateway, Php, Proxy, Route};
 
-/** Deferred messages are given up on when the broker makes no progress, and only then. */
+/**
+ * Deferred messages are given up on when the broker makes no progress, and only then.
+ *
+ * @group one-stack
+ */
 final class DeadlineTest extends BrokerTestCase
 {
     private ?Gateway $gateway;

@@ -8,7 +8,11 @@ use VorpalBunny;
 use VorpalBunny\{FlushException, UnavailableException};
 use VorpalBunny\Tests\Rig\{BrokerTestCase, Memory, Php, Proxy, Route, Sandbox, Size};
 
-/** At most 10,000 messages or 64 MiB are unsettled, and none of them vanishes unreported. */
+/**
+ * At most 10,000 messages or 64 MiB are unsettled, and none of them vanishes unreported.
+ *
+ * @group one-stack
+ */
 final class WindowTest extends BrokerTestCase
 {
     /** @dataProvider routes */

@@ -8,7 +8,11 @@ use VorpalBunny;
 use VorpalBunny\Tests\Rig\{Canned, Firewall, Fpm, Php, Proxy, Route, Sandbox, Size};
 use VorpalBunny\{UnavailableException, UnconfirmedException};
 
-/** Whatever stalls, a call ends at its deadline, and the calls after it do not wait at all. */
+/**
+ * Whatever stalls, a call ends at its deadline, and the calls after it do not wait at all.
+ *
+ * @group one-stack
+ */
 final class DeadlineTest extends FaultTestCase
 {
     public static function calls(): iterable

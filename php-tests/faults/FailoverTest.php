@@ -7,7 +7,11 @@ namespace VorpalBunny\Tests\Faults;
 use VorpalBunny\Tests\Rig\{Canned, Firewall, Php, Proxy, Route, Sandbox};
 use VorpalBunny\UnavailableException;
 
-/** An address with several hosts works while any of them does. */
+/**
+ * An address with several hosts works while any of them does.
+ *
+ * @group one-stack
+ */
 final class FailoverTest extends FaultTestCase
 {
     private const TROUBLES = ['refuses' => ['refuses'], 'stalls' => ['stalls'], 'is black-holed' => ['is black-holed']];

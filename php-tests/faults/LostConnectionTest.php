@@ -6,7 +6,11 @@ namespace VorpalBunny\Tests\Faults;
 
 use VorpalBunny\Tests\Rig\{Firewall, Php, Process, Proxy, Route, Wait};
 
-/** A connection that is lost is replaced within the call, and one that is only slow is kept. */
+/**
+ * A connection that is lost is replaced within the call, and one that is only slow is kept.
+ *
+ * @group one-stack
+ */
 final class LostConnectionTest extends FaultTestCase
 {
     public static function stages(): iterable

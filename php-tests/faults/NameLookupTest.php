@@ -7,7 +7,11 @@ namespace VorpalBunny\Tests\Faults;
 use VorpalBunny\Tests\Rig\{Firewall, Proxy, Sandbox};
 use VorpalBunny\UnavailableException;
 
-/** The names are in the sandbox's own /etc/hosts. Only 127.0.0.1 has servers. */
+/**
+ * The names are in the sandbox's own /etc/hosts. Only 127.0.0.1 has servers.
+ *
+ * @group one-stack
+ */
 final class NameLookupTest extends FaultTestCase
 {
     private string $file;

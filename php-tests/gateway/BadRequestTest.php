@@ -6,7 +6,11 @@ namespace VorpalBunny\Tests\Gateway;
 
 use VorpalBunny\Tests\Rig\{Gateway, Memory, Wait};
 
-/** Each gets a quick, clear error, and disturbs no other session. */
+/**
+ * Each gets a quick, clear error, and disturbs no other session.
+ *
+ * @group one-stack
+ */
 final class BadRequestTest extends GatewayTestCase
 {
     public static function malformedRequests(): array

@@ -8,7 +8,11 @@ use VorpalBunny;
 use VorpalBunny\Tests\Rig\{Gateway, Process, Proxy, Sandbox, Wait};
 use VorpalBunny\UnavailableException;
 
-/** The gateway as a daemon. */
+/**
+ * The gateway as a daemon.
+ *
+ * @group one-stack
+ */
 final class OperationTest extends GatewayTestCase
 {
     public function testHelpAndVersion(): void

@@ -7,7 +7,11 @@ namespace VorpalBunny\Tests\Gateway;
 use PhpAmqpLib\Message\AMQPMessage;
 use VorpalBunny\Tests\Rig\{Observer, Recording};
 
-/** The requests that were recorded from the plugin, sent to the gateway byte for byte. */
+/**
+ * The requests that were recorded from the plugin, sent to the gateway byte for byte.
+ *
+ * @group one-stack
+ */
 final class RecordedExchangeTest extends GatewayTestCase
 {
     private RpcClient $client;

@@ -7,6 +7,7 @@ namespace VorpalBunny\Tests\Gateway;
 use VorpalBunny;
 use VorpalBunny\Tests\Rig\{Peer, Route, Sandbox};
 
+/** @group one-stack */
 final class ReverseProxyTest extends GatewayTestCase
 {
     public function testBatchesShrinkToItsLimitAndALargerMessageIsRefused(): void

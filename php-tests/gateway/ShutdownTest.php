@@ -7,7 +7,11 @@ namespace VorpalBunny\Tests\Gateway;
 use VorpalBunny;
 use VorpalBunny\Tests\Rig\{Gateway, Php, Proxy, Wait};
 
-/** SIGTERM loses nothing, doubles nothing, and holds no one up. */
+/**
+ * SIGTERM loses nothing, doubles nothing, and holds no one up.
+ *
+ * @group one-stack
+ */
 final class ShutdownTest extends GatewayTestCase
 {
     public function testItFinishesWhatIsInFlight(): void

@@ -7,7 +7,11 @@ namespace VorpalBunny\Tests\Publishing;
 use VorpalBunny;
 use VorpalBunny\Tests\Rig\{BrokerTestCase, Gateway, Observer, Proxy, Route, Sandbox};
 
-/** Addresses are read as people write them. */
+/**
+ * Addresses are read as people write them.
+ *
+ * @group one-stack
+ */
 final class AddressTest extends BrokerTestCase
 {
     /** GATEWAY stands for the gateway's port, and CLOSED for one where nothing listens. */

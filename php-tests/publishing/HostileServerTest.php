@@ -8,7 +8,11 @@ use VorpalBunny;
 use VorpalBunny\Tests\Rig\{BrokerTestCase, Canned, Plugin, Route};
 use VorpalBunny\{UnavailableException, UnconfirmedException};
 
-/** Nothing that a server sends crashes or hangs the worker, or passes for a confirm. */
+/**
+ * Nothing that a server sends crashes or hangs the worker, or passes for a confirm.
+ *
+ * @group one-stack
+ */
 final class HostileServerTest extends BrokerTestCase
 {
     public static function greetings(): iterable

@@ -8,7 +8,11 @@ use VorpalBunny;
 use VorpalBunny\{AuthenticationException, FlushException, RefusedException, UnroutableException};
 use VorpalBunny\Tests\Rig\{BrokerTestCase, Php, Plugin, Recording};
 
-/** RabbitMQ's own JSON-RPC plugin, and each of the ways in which it loses data. */
+/**
+ * RabbitMQ's own JSON-RPC plugin, and each of the ways in which it loses data.
+ *
+ * @group one-stack
+ */
 final class PluginTest extends BrokerTestCase
 {
     private Plugin $plugin;

@@ -8,7 +8,11 @@ use VorpalBunny;
 use VorpalBunny\Tests\Rig\{BrokerTestCase, Canned, Gateway, Php, Plugin, Proxy, Sandbox};
 use VorpalBunny\UnavailableException;
 
-/** A process keeps the route that it found, so each case with a host alone is a script of its own. */
+/**
+ * A process keeps the route that it found, so each case with a host alone is a script of its own.
+ *
+ * @group one-stack
+ */
 final class RouteChoiceTest extends BrokerTestCase
 {
     private const PUBLISH = '(new VorpalBunny("localhost"))->publish("", $queue, "x");';

@@ -8,7 +8,11 @@ use VorpalBunny\Tests\Rig\Proxy;
 use VorpalBunny\Tests\Rig\Route;
 use VorpalBunny\UnavailableException;
 
-/** Which servers are believed, and what the others get to see. */
+/**
+ * Which servers are believed, and what the others get to see.
+ *
+ * @group one-stack
+ */
 final class TrustTest extends TlsTestCase
 {
     private const UNKNOWN_ISSUER = 'issuer|authority|\bCA\b';
