@@ -41,9 +41,9 @@ final class Observer
         }
     }
 
-    public function declareQueue(string $queue, array $arguments = []): void
+    public function declareQueue(string $queue, array|AMQPTable $arguments = []): void
     {
-        $table = new AMQPTable($arguments);
+        $table = is_array($arguments) ? new AMQPTable($arguments) : $arguments;
         $this->onChannel(fn ($channel) => $channel->queue_declare($queue, false, true, false, false, false, $table));
     }
 
