@@ -10,3 +10,11 @@ spl_autoload_register(static function (string $class): void {
         require __DIR__ . '/' . strtolower($name[1]) . "/$name[2].php";
     }
 });
+
+// VorpalBunny\Testing\Message is integrations/testing/src/Message.php.
+spl_autoload_register(static function (string $class): void {
+    if (preg_match('/^VorpalBunny\\\\(\w+)\\\\(.+)$/', $class, $name)) {
+        $path = dirname(__DIR__) . '/integrations/' . strtolower($name[1]) . '/src/' . strtr($name[2], '\\', '/');
+        is_file("$path.php") && require "$path.php";
+    }
+});

@@ -7,6 +7,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/vorpal-bunny
 conda=$cache/conda
+mago_version=1.29.0
+mago=$cache/mago-$mago_version/bin/mago
 target=${CARGO_TARGET_DIR:-$root/target}
 gateway=${VB_GATEWAY:-$target/release/vorpal-bunny-gateway}
 

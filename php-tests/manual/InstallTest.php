@@ -70,22 +70,20 @@ final class InstallTest extends ManualTestCase
 
     public function testComposerRequiresTheStubsAndNeverLoadsThem(): void
     {
-        $project = Sandbox::newDirectory('project');
-        file_put_contents("$project/composer.json", json_encode(['repositories' => [
-            ['type' => 'path', 'url' => self::ROOT . '/stubs', 'options' => ['symlink' => false]],
-            ['packagist.org' => false],
-        ]]));
-        $composer = fn (string ...$arguments) => Process::run(
-            ['/usr/bin/php', '/usr/bin/composer', '--no-interaction', ...$arguments],
-            ['COMPOSER_HOME' => "$project/home"] + Sandbox::webEnvironment(),
-        );
-
-        $composer("--working-dir=$project", 'require', '--dev', 'vorpal-bunny/stubs:@dev');
+        $project = self::projectRequiring('stubs', 'vorpal-bunny/stubs');
 
         self::assertFileExists("$project/vendor/vorpal-bunny/stubs/VorpalBunny.php");
         // Without the extension, a stub that loaded would publish nothing and say nothing.
         $loads = "require '$project/vendor/autoload.php'; var_export(class_exists('VorpalBunny'));";
         self::assertSame('false', Process::run([PHP_BINARY, '-n', '-r', $loads]));
+    }
+
+    public function testComposerRequiresTheTestingPackageAndLoadsIt(): void
+    {
+        $project = self::projectRequiring('integrations/testing', 'vorpal-bunny/testing');
+
+        $use = "require '$project/vendor/autoload.php'; echo (new VorpalBunny\Testing\InMemoryPublisher())->flush();";
+        self::assertSame('0', Process::run([PHP_BINARY, '-r', $use]));
     }
 
     public function testEachMissingPrerequisiteIsNamedByItsPackage(): void
@@ -97,6 +95,21 @@ final class InstallTest extends ManualTestCase
 
         self::assertSame(1, $check->wait());
         self::assertStringMatchesFormat('%abuild-essential%aphp-dev%adh-php%acargo%a', $check->errors());
+    }
+
+    /** The directory of a new Composer project that has installed a package from this clone. */
+    private static function projectRequiring(string $path, string $package): string
+    {
+        $project = Sandbox::newDirectory('project');
+        file_put_contents("$project/composer.json", json_encode(['repositories' => [
+            ['type' => 'path', 'url' => self::ROOT . "/$path", 'options' => ['symlink' => false]],
+            ['packagist.org' => false],
+        ]]));
+        Process::run(
+            ['/usr/bin/php', '/usr/bin/composer', '-n', "--working-dir=$project", 'require', '--dev', "$package:@dev"],
+            ['COMPOSER_HOME' => "$project/home"] + Sandbox::webEnvironment(),
+        );
+        return $project;
     }
 
     /** The built extension, as a PHP with that environment loads it. */

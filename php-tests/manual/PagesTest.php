@@ -19,10 +19,10 @@ final class PagesTest extends ManualTestCase
 
     public static function pages(): iterable
     {
-        foreach ([self::ROOT . '/README.md', ...glob(self::ROOT . '/docs/*.md')] as $path) {
+        foreach (glob(self::ROOT . '/{README,docs/*,integrations/*/README}.md', GLOB_BRACE) as $path) {
             $page = file_get_contents($path);
             if (preg_match_all('/^ *```php( fragment)?\n(.*?)^ *```$/ms', $page, $blocks, PREG_SET_ORDER)) {
-                yield basename($path) => [$blocks];
+                yield substr($path, strlen(self::ROOT) + 1) => [$blocks];
             }
         }
     }
@@ -32,7 +32,8 @@ final class PagesTest extends ManualTestCase
     {
         $gateway = new Gateway(port: 15670);
         $directory = Sandbox::newDirectory('page');
-        file_put_contents($prelude = "$directory/prelude.php", '<?php $vb = new VorpalBunny("localhost");');
+        $autoload = 'require ' . var_export(self::ROOT . '/php-tests/autoload.php', true);
+        file_put_contents($prelude = "$directory/prelude.php", "<?php $autoload; \$vb = new VorpalBunny('localhost');");
 
         foreach ($blocks as $number => [$fenced, $isFragment, $code]) {
             file_put_contents($script = "$directory/$number.php", str_contains($code, '<?php') ? $code : "<?php $code");
