@@ -52,6 +52,20 @@ final class BadRequestTest extends GatewayTestCase
         self::assertConfirmed($client->publish($queue));
     }
 
+    public function testALineBreakInADeclaredNameIsRefused(): void
+    {
+        [$client, $name] = [self::session(), $this->queueName()];
+        $flags = [false, true, false, false, false, new \stdClass()];
+
+        self::assertError(400, $client->invoke('call', 'queue.declare', [0, "$name\n", ...$flags]), 'line break');
+        $exchange = [0, "\r$name", 'direct', ...$flags];
+        self::assertError(400, $client->invoke('call', 'exchange.declare', $exchange), 'line break');
+
+        // The broker would have dropped the line break, and declared these.
+        self::assertError(422, $client->publish($name), 'NO_ROUTE');
+        self::assertError(422, $client->publish('', exchange: $name), 'NOT_FOUND');
+    }
+
     public function testWhatIsNotHttpIsTurnedAway(): void
     {
         $client = new RpcClient(self::gateway()->port);

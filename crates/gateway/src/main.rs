@@ -4,13 +4,14 @@
 
 #![forbid(unsafe_code)]
 
-mod accounts;
-mod broker;
+mod gateway;
 mod http;
 mod metrics;
+mod relay;
 mod rpc;
 mod sessions;
 mod settings;
+mod upstream;
 mod work;
 
 use std::process::ExitCode;
@@ -20,21 +21,14 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};
 
-use crate::accounts::Accounts;
+use crate::gateway::Gateway;
 use crate::metrics::Metrics;
-use crate::sessions::Sessions;
+use crate::sessions::RpcSessions;
 use crate::settings::Settings;
+use crate::upstream::Upstreams;
 use crate::work::Workload;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
-
-pub struct Gateway {
-    settings: Settings,
-    metrics: Rc<Metrics>,
-    accounts: Accounts,
-    sessions: Sessions,
-    workload: Workload,
-}
 
 fn main() -> ExitCode {
     let settings = Settings::read();
@@ -67,8 +61,8 @@ async fn serve(settings: Settings) -> Result<(), Box<dyn std::error::Error>> {
     let hosts: Vec<_> = broker.access.hosts.iter().map(ToString::to_string).collect();
     tracing::info!(address = %listener.local_addr()?, broker = hosts.join(","), version = vorpal_bunny_proto::VERSION, "listening");
     let gateway = Rc::new(Gateway {
-        accounts: Accounts::new(broker, &settings, metrics.clone()),
-        sessions: Sessions::new(settings.max_sessions),
+        upstreams: Upstreams::new(broker, &settings, metrics.clone()),
+        sessions: RpcSessions::new(settings.max_sessions),
         workload: Workload::default(),
         metrics,
         settings,
@@ -80,7 +74,7 @@ async fn serve(settings: Settings) -> Result<(), Box<dyn std::error::Error>> {
     };
     http::serve(listener, &gateway, stop).await;
     gateway.sessions.clear();
-    gateway.accounts.close_all().await;
+    gateway.upstreams.close_all().await;
     tracing::info!("stopped");
     Ok(())
 }
@@ -89,6 +83,6 @@ async fn sweep(gateway: Rc<Gateway>) {
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;
         gateway.sessions.sweep(Instant::now());
-        gateway.accounts.sweep(Instant::now());
+        gateway.upstreams.sweep(Instant::now());
     }
 }

@@ -31,8 +31,8 @@ impl Metrics {
             clients: add(&mut registry, "clients", "Open HTTP connections"),
             bytes_in_flight: add(&mut registry, "bytes_in_flight", "Bytes of requests that are being read or relayed"),
             broker_connections: add(&mut registry, "broker_connections", "Open broker connections"),
-            broker_blocked: add(&mut registry, "broker_blocked", "Broker connections that an alarm blocks"),
-            broker_connects: add(&mut registry, "broker_connects", "Broker connections made"),
+            broker_blocked: add(&mut registry, "broker_blocked", "Upstream connections that an alarm blocks"),
+            broker_connects: add(&mut registry, "broker_connects", "Upstream connections made"),
             confirmed: add(&mut registry, "messages_confirmed", "Messages that the broker confirmed"),
             failed: add(&mut registry, "messages_failed", "Messages that were refused, not sent or not confirmed"),
             errors: add(&mut registry, "errors", "JSON-RPC error replies, by code"),
@@ -48,12 +48,12 @@ impl Metrics {
 }
 
 /// A part of a gauge's value, which is taken off again when this is dropped.
-pub struct Share {
+pub struct GaugeShare {
     gauge: Gauge,
     amount: i64,
 }
 
-impl Share {
+impl GaugeShare {
     pub fn new(gauge: &Gauge, amount: usize) -> Self {
         let mut share = Self { gauge: gauge.clone(), amount: 0 };
         share.grow(amount);
@@ -71,7 +71,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for GaugeShare {
     fn drop(&mut self) {
         self.gauge.dec_by(self.amount);
     }

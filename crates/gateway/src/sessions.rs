@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 use vorpal_bunny_client::random::random_token;
 use vorpal_bunny_proto::{Error, Result};
 
-use crate::broker::{Broker, Publishing};
+use crate::upstream::{Publishing, Upstream};
 use crate::work::Work;
 
 /// So that abandoned sessions cannot hold the cap for long. A client just opens another.
 const MAX_IDLE: Duration = Duration::from_secs(3600);
 
-pub struct Session<B = Rc<Broker>> {
-    pub broker: B,
+pub struct RpcSession<B = Rc<Upstream>> {
+    pub upstream: B,
     /// A `cast` has failed since the last `tx.commit`.
     pub has_failed_cast: Cell<bool>,
     pub pending: Cell<Option<(Publishing, Work)>>,
@@ -23,7 +23,7 @@ pub struct Session<B = Rc<Broker>> {
     last_used: Cell<Instant>,
 }
 
-impl<B> Session<B> {
+impl<B> RpcSession<B> {
     pub fn renew(&self, now: Instant) {
         self.last_used.set(now);
     }
@@ -34,23 +34,23 @@ impl<B> Session<B> {
     }
 }
 
-pub struct Sessions<B = Rc<Broker>> {
-    by_token: RefCell<HashMap<String, Rc<Session<B>>>>,
+pub struct RpcSessions<B = Rc<Upstream>> {
+    by_token: RefCell<HashMap<String, Rc<RpcSession<B>>>>,
     limit: usize,
 }
 
-impl<B> Sessions<B> {
+impl<B> RpcSessions<B> {
     pub fn new(limit: usize) -> Self {
         Self { by_token: RefCell::default(), limit }
     }
 
     /// Returns the token.
-    pub fn open(&self, broker: B, idle: Duration, now: Instant) -> Result<String> {
+    pub fn open(&self, upstream: B, idle: Duration, now: Instant) -> Result<String> {
         if self.count() >= self.limit {
             return Err(Error::unreachable(format!("the gateway has reached its --max-sessions of {}", self.limit)));
         }
-        let session = Session {
-            broker,
+        let session = RpcSession {
+            upstream,
             has_failed_cast: false.into(),
             pending: None.into(),
             idle: idle.min(MAX_IDLE),
@@ -61,7 +61,7 @@ impl<B> Sessions<B> {
         Ok(token)
     }
 
-    pub fn find(&self, token: &str, now: Instant) -> Option<Rc<Session<B>>> {
+    pub fn find(&self, token: &str, now: Instant) -> Option<Rc<RpcSession<B>>> {
         self.by_token.borrow().get(token).filter(|session| session.is_alive(now)).cloned()
     }
 
@@ -88,7 +88,7 @@ mod tests {
 
     #[test]
     fn use_renews_a_session_and_idleness_frees_its_place() {
-        let (sessions, start) = (Sessions::new(1), Instant::now());
+        let (sessions, start) = (RpcSessions::new(1), Instant::now());
         let after = |seconds| start + Duration::from_secs(seconds);
         let token = sessions.open((), Duration::from_secs(10), start).unwrap();
         let in_use = sessions.find(&token, after(9)).unwrap();

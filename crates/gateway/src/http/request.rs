@@ -13,9 +13,10 @@ use vorpal_bunny_client::config::RPC_PREFIX;
 use vorpal_bunny_proto::jsonrpc::{Fault, TIMEOUT_HEADER, TOO_LARGE, additions};
 use vorpal_bunny_proto::{Error, Kind};
 
-use crate::metrics::Share;
+use crate::gateway::Gateway;
+use crate::metrics::GaugeShare;
+use crate::rpc;
 use crate::work::Work;
-use crate::{Gateway, rpc};
 
 /// Smaller requests are limited by the number of clients alone, so large ones cannot crowd them out.
 const SMALL_REQUEST: usize = 8192;
@@ -23,14 +24,14 @@ const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
 const METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-type Answer = Response<Full<Bytes>>;
+type HttpResponse = Response<Full<Bytes>>;
 
 pub async fn respond(
     gateway: &Gateway,
     peer: SocketAddr,
     request: Request<Incoming>,
     receiving: &RefCell<Option<Work>>,
-) -> Result<Answer, Infallible> {
+) -> Result<HttpResponse, Infallible> {
     let (head, body) = request.into_parts();
     let received = read_body(gateway, body).await;
     let work = receiving.take().unwrap_or_else(|| gateway.workload.begin());
@@ -44,7 +45,7 @@ pub async fn respond(
         }
         let service = head.uri.path().strip_prefix(RPC_PREFIX).and_then(|rest| rest.strip_prefix('/'));
         match (head.uri.path(), service) {
-            ("/healthz", _) => Ok(match gateway.accounts.trouble() {
+            ("/healthz", _) => Ok(match gateway.upstreams.trouble() {
                 None => answer(200, TEXT, "ok\n".into()),
                 Some(trouble) => answer(503, TEXT, format!("{trouble}\n")),
             }),
@@ -74,14 +75,14 @@ pub async fn respond(
 }
 
 /// Counts bytes as they come, so that promising a large body reserves nothing.
-async fn read_body(gateway: &Gateway, mut body: Incoming) -> Result<(Bytes, Share), Fault> {
+async fn read_body(gateway: &Gateway, mut body: Incoming) -> Result<(Bytes, GaugeShare), Fault> {
     let (settings, promised) = (&gateway.settings, body.size_hint().lower() as usize);
     let check_size = |size| match settings.max_request_bytes() {
         limit if size > limit => Err(Fault::with_cause(TOO_LARGE, additions::too_large("request", limit))),
         _ => Ok(()),
     };
     check_size(promised)?;
-    let (mut kept, mut size) = (Some((Vec::new(), Share::new(&gateway.metrics.bytes_in_flight, 0))), 0);
+    let (mut kept, mut size) = (Some((Vec::new(), GaugeShare::new(&gateway.metrics.bytes_in_flight, 0))), 0);
     while let Some(frame) = body.frame().await {
         let data =
             frame.map_err(|_| Error::invalid("the request's body is cut short"))?.into_data().unwrap_or_default();
@@ -123,7 +124,7 @@ fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
-fn answer(status: u16, content_type: &'static str, body: String) -> Answer {
+fn answer(status: u16, content_type: &'static str, body: String) -> HttpResponse {
     let mut response = Response::new(body.into());
     *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));

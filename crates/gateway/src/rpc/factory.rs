@@ -8,11 +8,11 @@ use vorpal_bunny_client::config::{RPC_PREFIX, Secret};
 use vorpal_bunny_proto::jsonrpc::{Announcement, FACTORY, Fault, Opened, incoming};
 use vorpal_bunny_proto::{Error, Kind, VERSION};
 
-use super::{Context, Outcome, result};
+use super::context::{Context, RpcResult, result};
 
 const DEFAULT_IDLE_SECONDS: u32 = 300;
 
-pub async fn open(context: Context<'_>, params: Option<&RawValue>) -> Outcome {
+pub async fn open(context: Context<'_>, params: Option<&RawValue>) -> RpcResult {
     let (gateway, login) = (context.gateway, incoming::open_params(params)?);
     // To the broker every client of the gateway comes from the gateway's machine.
     if login.username == "guest" && !context.is_local {
@@ -21,7 +21,7 @@ pub async fn open(context: Context<'_>, params: Option<&RawValue>) -> Outcome {
         return Err(Fault::with_cause(403, Error::new(Kind::Authentication, refusal).with_code(403)));
     }
     let vhost = login.virtual_host.unwrap_or_else(|| "/".into());
-    let broker = gateway.accounts.log_in(login.username, Secret(login.password), vhost, context.deadline()).await?;
+    let broker = gateway.upstreams.log_in(login.username, Secret(login.password), vhost, context.deadline()).await?;
     let idle = Duration::from_secs(
         login.session_timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_IDLE_SECONDS).into(),
     );
@@ -35,7 +35,7 @@ pub async fn open(context: Context<'_>, params: Option<&RawValue>) -> Outcome {
 }
 
 /// Describes the factory, or a session without its token.
-pub fn describe(host: &str, is_factory: bool) -> Outcome {
+pub fn describe(host: &str, is_factory: bool) -> RpcResult {
     let procedure = |name: &str, params: &[(&str, &str)]| {
         let params: Vec<_> = params.iter().map(|(name, kind)| json!({ "name": name, "type": kind })).collect();
         json!({ "name": name, "idempotent": false, "params": params })

@@ -1,13 +1,6 @@
 //! One login's connection to the broker, which all of its sessions share.
 
-mod calls;
-mod relay;
-mod task;
-mod track;
-
-use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, mpsc, oneshot};
@@ -19,47 +12,30 @@ use vorpal_bunny_proto::jsonrpc::additions::ReportedFailure;
 use vorpal_bunny_proto::message::Message;
 use vorpal_bunny_proto::{Error, Result};
 
-use crate::metrics::{Metrics, Share};
+use super::state::{CANNOT_REACH, UpstreamState};
+use super::task;
+use crate::metrics::{GaugeShare, Metrics};
+use crate::relay::{Call, Job};
 
 /// How long the broker's acceptance of a password counts for new sessions.
 const LOGIN_VALIDITY: Duration = Duration::from_secs(60);
 
-const CANNOT_REACH: &str = "the gateway cannot reach the broker";
 const ALWAYS_ANSWERED: &str = "the task answers every job while its handle lives";
 
-enum Job {
-    /// Answered once there is a connection, or an attempt has failed.
-    Connect(oneshot::Sender<Result<()>>),
-    Publish {
-        messages: Vec<Message>,
-        held: Share,
-        deadline: Instant,
-        reply: oneshot::Sender<Vec<ReportedFailure>>,
-    },
-    Call(calls::Call),
-}
-
-/// What the connection's task and its handle both see.
-struct Shared {
-    config: Arc<Config>,
-    metrics: Rc<Metrics>,
-    accepted_at: Cell<Option<Instant>>,
-    trouble: RefCell<Option<Error>>,
-}
-
 /// The connection is closed when this is dropped.
-pub struct Broker {
-    shared: Rc<Shared>,
+pub struct Upstream {
+    state: Rc<UpstreamState>,
     jobs: mpsc::UnboundedSender<Job>,
     task: JoinHandle<()>,
     verifying: Mutex<()>,
 }
 
-impl Broker {
+impl Upstream {
     pub fn start(config: Config, metrics: Rc<Metrics>) -> Self {
-        let shared = Rc::new(Shared { config: config.into(), metrics, accepted_at: None.into(), trouble: None.into() });
+        let state =
+            Rc::new(UpstreamState { config: config.into(), metrics, accepted_at: None.into(), trouble: None.into() });
         let (jobs, receiver) = mpsc::unbounded_channel();
-        Self { task: spawn_local(task::run(shared.clone(), receiver)), shared, jobs, verifying: Mutex::new(()) }
+        Self { task: spawn_local(task::run(state.clone(), receiver)), state, jobs, verifying: Mutex::new(()) }
     }
 
     /// An open connection outlives a password change, so after a while the broker is asked again.
@@ -67,8 +43,8 @@ impl Broker {
         let verify = async {
             self.submit(Job::Connect).await?;
             let _one_at_a_time = self.verifying.lock().await;
-            if self.shared.accepted_at.get().is_none_or(|accepted_at| accepted_at.elapsed() > LOGIN_VALIDITY) {
-                let (socket, _) = task::dial(&self.shared, Rotation::default(), deadline).await;
+            if self.state.accepted_at.get().is_none_or(|accepted_at| accepted_at.elapsed() > LOGIN_VALIDITY) {
+                let (socket, _) = task::dial(&self.state, Rotation::default(), deadline).await;
                 task::hang_up(socket?).await;
             }
             Ok(())
@@ -77,19 +53,19 @@ impl Broker {
         tokio::time::timeout_at(deadline.into(), verify).await.unwrap_or_else(timed_out)
     }
 
-    /// The deadline moves on each time that one of the messages is settled.
-    pub fn publish(&self, messages: Vec<Message>, held: Share, deadline: Instant) -> Publishing {
+    /// The deadline moves on each time that one of the messages is finished.
+    pub fn publish(&self, messages: Vec<Message>, held: GaugeShare, deadline: Instant) -> Publishing {
         let (count, (reply, answer)) = (messages.len(), oneshot::channel());
         self.jobs.send(Job::Publish { messages, held, deadline, reply }).ok();
-        Publishing { count, answer, metrics: self.shared.metrics.clone() }
+        Publishing { count, answer, metrics: self.state.metrics.clone() }
     }
 
     pub async fn call(&self, method: Method, deadline: Instant) -> Result<Method> {
-        self.submit(|reply| Job::Call(calls::Call { method, deadline, is_suspect: false, reply })).await
+        self.submit(|reply| Job::Call(Call { method, deadline, is_suspect: false, reply })).await
     }
 
     pub fn trouble(&self) -> Option<Error> {
-        self.shared.trouble.borrow().clone()
+        self.state.trouble.borrow().clone()
     }
 
     /// The task ends when the broker has heard our goodbye.

@@ -16,39 +16,40 @@ const GATHER_TIME: Duration = Duration::from_millis(1);
 const GATHER_MESSAGES: usize = 32;
 const GATHER_BODY: usize = 16 << 10;
 
-pub struct Ticket {
+pub struct BatchPosition {
     pub batch: u64,
     pub index: usize,
 }
 
-pub struct Track {
-    pub lane: ConfirmChannel<Ticket>,
-    pub outbox: Outbox<Ticket>,
+pub struct SharedChannel {
+    pub confirms: ConfirmChannel<BatchPosition>,
+    pub outbox: Outbox<BatchPosition>,
     /// What is left of each batch, until its turn brings it to the outbox.
-    queued: VecDeque<VecDeque<Parcel<Ticket>>>,
-    last_sent: Instant,
+    queued: VecDeque<VecDeque<Parcel<BatchPosition>>>,
+    last_sent: Option<Instant>,
 }
 
-impl Track {
+impl SharedChannel {
     pub fn new(channel: u16) -> Self {
         Self {
-            lane: ConfirmChannel::new(channel),
+            confirms: ConfirmChannel::new(channel),
             outbox: Outbox::default(),
             queued: VecDeque::new(),
-            last_sent: Instant::now(),
+            last_sent: None,
         }
     }
 
     pub fn push(&mut self, batch: u64, messages: Vec<Message>) {
-        let parcel = |(index, message)| Parcel { message, id: Ticket { batch, index }, history: History::Unsent };
+        let parcel =
+            |(index, message)| Parcel { message, id: BatchPosition { batch, index }, history: History::Unsent };
         self.queued.push_back(messages.into_iter().enumerate().map(parcel).collect());
     }
 
-    pub fn send(&mut self, connection: &mut Connection, proven: &Accepted, now: Instant) -> bool {
-        self.take_turns(proven);
-        let has_sent = self.gathers_until(now).is_none() && self.lane.send(connection, &mut self.outbox, proven);
+    pub fn send(&mut self, connection: &mut Connection, accepted: &Accepted, now: Instant) -> bool {
+        self.take_turns(accepted);
+        let has_sent = self.gathers_until(now).is_none() && self.confirms.send(connection, &mut self.outbox, accepted);
         if has_sent {
-            self.last_sent = now;
+            self.last_sent = Some(now);
         }
         has_sent
     }
@@ -57,11 +58,11 @@ impl Track {
         let waiting = &self.outbox.waiting;
         let is_few = (1..GATHER_MESSAGES).contains(&waiting.len())
             && waiting.iter().all(|parcel| parcel.message.body().len() < GATHER_BODY);
-        Some(self.last_sent + GATHER_TIME).filter(|until| *until > now && !self.lane.is_idle() && is_few)
+        Some(self.last_sent? + GATHER_TIME).filter(|until| *until > now && !self.confirms.is_idle() && is_few)
     }
 
     /// Fails what is not in flight of the batches that `chosen` picks.
-    pub fn give_up(&mut self, error: &Error, chosen: impl Fn(&Ticket) -> bool) {
+    pub fn give_up(&mut self, error: &Error, chosen: impl Fn(&BatchPosition) -> bool) {
         self.queued.retain_mut(|batch| {
             if batch.front().is_some_and(|first| chosen(&first.id)) {
                 self.outbox.waiting.append(batch);
@@ -77,13 +78,14 @@ impl Track {
         self.queued.append(&mut other.queued);
     }
 
-    fn take_turns(&mut self, proven: &Accepted) {
-        let (waiting, is_proven) = (&mut self.outbox.waiting, |parcel: &Parcel<Ticket>| proven.covers(&parcel.message));
+    fn take_turns(&mut self, accepted: &Accepted) {
+        let (waiting, is_accepted) =
+            (&mut self.outbox.waiting, |parcel: &Parcel<BatchPosition>| accepted.covers(&parcel.message));
         while waiting.len() < TURN
-            && waiting.back().is_none_or(is_proven)
+            && waiting.back().is_none_or(is_accepted)
             && let Some(mut batch) = self.queued.pop_front()
         {
-            let turn = batch.iter().take(TURN).take_while(|parcel| is_proven(parcel)).count();
+            let turn = batch.iter().take(TURN).take_while(|parcel| is_accepted(parcel)).count();
             waiting.extend(batch.drain(..turn.max(1)));
             if !batch.is_empty() {
                 self.queued.push_back(batch);

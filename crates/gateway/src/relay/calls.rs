@@ -3,22 +3,13 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use tokio::sync::oneshot;
+use vorpal_bunny_proto::Error;
 use vorpal_bunny_proto::amqp::{CallChannel, Connection, Event, Method};
-use vorpal_bunny_proto::{Error, Result};
 
-use super::relay::MEANINGFUL_WAIT;
+use super::job::{Call, MEANINGFUL_WAIT};
 
 /// Past this, the small risk of a duplicate is better than holding everyone up.
 const LONGEST_QUIET: Duration = Duration::from_millis(50);
-
-pub struct Call {
-    pub method: Method,
-    pub deadline: Instant,
-    /// It was in flight when the broker closed the connection over something.
-    pub is_suspect: bool,
-    pub reply: oneshot::Sender<Result<Method>>,
-}
 
 /// A call that the broker has yet to answer. Its caller may have been told already that time ran out.
 struct Sent {

@@ -1,0 +1,157 @@
+//! The JSON-RPC procedures.
+
+use std::time::Instant;
+
+use bytes::Bytes;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use vorpal_bunny_proto::amqp::Method;
+use vorpal_bunny_proto::jsonrpc::additions::{self, Report};
+use vorpal_bunny_proto::jsonrpc::incoming::{self, Invocation};
+use vorpal_bunny_proto::jsonrpc::{Called, FACTORY, Fault, Reply, fields};
+use vorpal_bunny_proto::message::Message;
+use vorpal_bunny_proto::{Error, Kind};
+
+use super::context::{Context, RpcResult, result};
+use super::{factory, topology};
+use crate::gateway::Gateway;
+use crate::metrics::GaugeShare;
+use crate::sessions::RpcSession;
+use crate::upstream::Publishing;
+use crate::work::Work;
+
+/// Fails only where the body is no JSON-RPC request at all.
+pub async fn respond(context: Context<'_>, body: Bytes, held: GaugeShare) -> Result<String, Fault> {
+    let (gateway, (request, attached)) = (context.gateway, incoming::split(&body)?);
+    let attached = body.slice_ref(attached);
+    let outcome = match (context.service, &*request.method) {
+        (FACTORY, "system.describe") => factory::describe(context.host, true),
+        (FACTORY, "open") => factory::open(context.in_plain_units(), request.params).await,
+        (FACTORY, other) => Err(no_such_procedure(&context, other)),
+        (token, procedure) => match gateway.sessions.find(token, Instant::now()) {
+            None => Err(Fault::session_gone(token)),
+            Some(session) => {
+                let outcome = in_session(context, &session, procedure, request.params, attached, held).await;
+                session.renew(Instant::now());
+                outcome
+            }
+        },
+    };
+    Ok(encode_reply(gateway, request.id, outcome))
+}
+
+async fn in_session(
+    context: Context<'_>,
+    session: &RpcSession,
+    procedure: &str,
+    params: Option<&RawValue>,
+    attached: Bytes,
+    held: GaugeShare,
+) -> RpcResult {
+    match procedure {
+        additions::PUBLISH => publish(&context, session, attached, held).await,
+        additions::AWAIT => match session.pending.take() {
+            Some((batch, work)) => report(session, batch, work, context.deadline()).await,
+            None => Err(Error::unreachable("this session has no batch to wait for").into()),
+        },
+        additions::INVOKE => invoke(session, &attached, context.deadline()).await,
+        "cast" | "call" => plain(session, params, procedure == "call", held, context.in_plain_units().deadline()).await,
+        "close" => {
+            context.gateway.sessions.close(context.service);
+            nothing()
+        }
+        "poll" => Err(topology::not_allowed("poll")),
+        "system.describe" => factory::describe(context.host, false),
+        other => Err(no_such_procedure(&context, other)),
+    }
+}
+
+pub fn encode_reply(gateway: &Gateway, id: Option<&RawValue>, outcome: RpcResult) -> String {
+    if let Err(fault) = &outcome {
+        gateway.metrics.errors.get_or_create(&[("code", fault.code)]).inc();
+    }
+    serde_json::to_string(&Reply::new(id, outcome)).expect("a reply is JSON")
+}
+
+async fn publish(context: &Context<'_>, session: &RpcSession, records: Bytes, held: GaugeShare) -> RpcResult {
+    let (messages, deadline) = (incoming::messages(records)?, context.deadline());
+    // A batch may outlast its request, and no further one would be read.
+    if messages.len() > 1 && context.gateway.workload.is_closing.get() {
+        return Err(Error::unreachable("the gateway is stopping").into());
+    }
+    report(session, session.upstream.publish(messages, held, deadline), context.work.clone(), deadline).await
+}
+
+/// A batch that is making progress may outlast the request, and is then kept for the next.
+async fn report(session: &RpcSession, mut batch: Publishing, work: Work, deadline: Instant) -> RpcResult {
+    let failures = match batch.count {
+        ..=1 => Some(batch.failures().await),
+        _ => tokio::time::timeout_at(deadline.into(), batch.failures()).await.ok(),
+    };
+    let report = Report { count: batch.count, pending: failures.is_none(), failures: failures.unwrap_or_default() };
+    session.pending.set(report.pending.then_some((batch, work)));
+    result(report)
+}
+
+async fn invoke(session: &RpcSession, encoded: &[u8], deadline: Instant) -> RpcResult {
+    called(&call(session, incoming::method(encoded)?, deadline).await?)
+}
+
+/// `cast` and `call`, which differ only in whether the AMQP reply is passed on.
+async fn plain(
+    session: &RpcSession,
+    params: Option<&RawValue>,
+    wants_reply: bool,
+    held: GaugeShare,
+    deadline: Instant,
+) -> RpcResult {
+    let outcome = async {
+        match incoming::invocation(params)? {
+            Invocation::Publish(message) => cast(session, message, held, deadline).await,
+            Invocation::Call(method) => call(session, method, deadline)
+                .await
+                .and_then(|reply| if wants_reply { called(&reply) } else { nothing() }),
+            Invocation::Unknown { label, .. } if label == "tx.rollback" => Err(topology::not_allowed(&label)),
+            Invocation::Unknown { label, arguments } => {
+                Err(Fault::new(404, "AMQP method not found", json!({ "method": label, "args": arguments })))
+            }
+        }
+    };
+    outcome.await.inspect_err(|_| session.has_failed_cast.set(session.has_failed_cast.get() || !wants_reply))
+}
+
+async fn cast(session: &RpcSession, message: Message, held: GaugeShare, deadline: Instant) -> RpcResult {
+    match session.upstream.publish(vec![message], held, deadline).failures().await.pop() {
+        None => nothing(),
+        Some(failure) if failure.sent && failure.error.kind.is_outage() => Err(failure.error.unconfirmed().into()),
+        Some(failure) => Err(failure.error.into()),
+    }
+}
+
+/// Each publish is confirmed as it is cast, so a transaction has nothing left to do but own up to failures.
+async fn call(session: &RpcSession, method: Method, deadline: Instant) -> Result<Method, Fault> {
+    match method {
+        Method::ConfirmSelect { .. } => Ok(Method::ConfirmSelectOk {}),
+        Method::TxSelect {} => {
+            session.has_failed_cast.set(false);
+            Ok(Method::TxSelectOk {})
+        }
+        Method::TxCommit {} if session.has_failed_cast.take() => {
+            Err(Error::new(Kind::Refused, "a cast since the last commit has failed").into())
+        }
+        Method::TxCommit {} => Ok(Method::TxCommitOk {}),
+        other => Ok(session.upstream.call(topology::vetted(other)?, deadline).await?),
+    }
+}
+
+fn called(reply: &Method) -> RpcResult {
+    result(Called { method: reply.label().into(), args: fields::write_arguments(reply)? })
+}
+
+fn nothing() -> RpcResult {
+    result([(); 0])
+}
+
+fn no_such_procedure(context: &Context, name: &str) -> Fault {
+    Fault::new(404, "Procedure not found", Value::from([factory::address(context.host), name.into()]))
+}
