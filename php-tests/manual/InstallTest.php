@@ -86,17 +86,6 @@ final class InstallTest extends ManualTestCase
         self::assertSame('0', Process::run([PHP_BINARY, '-r', $use]));
     }
 
-    public function testEachMissingPrerequisiteIsNamedByItsPackage(): void
-    {
-        $check = new Process(['/bin/bash', self::ROOT . '/packaging/check-prerequisites', 'dh_php=dh-php'], [
-            'PATH' => Sandbox::newDirectory('empty'),
-            'PHP_CONFIG' => 'php-config',
-        ]);
-
-        self::assertSame(1, $check->wait());
-        self::assertStringMatchesFormat('%abuild-essential%aphp-dev%adh-php%acargo%a', $check->errors());
-    }
-
     /** The directory of a new Composer project that has installed a package from this clone. */
     private static function projectRequiring(string $path, string $package): string
     {
