@@ -13,6 +13,7 @@
 
 mod classes;
 mod convert;
+mod forks;
 mod info;
 mod lifecycle;
 mod request;

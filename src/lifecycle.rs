@@ -5,10 +5,11 @@ use std::panic::catch_unwind;
 
 use ext_php_rs::ffi::ext_php_rs_sapi_module;
 use parking_lot::Mutex;
+use vorpal_bunny_client::net::tls;
 
-use crate::classes;
 use crate::request::{self, SESSIONS};
 use crate::zend::sapi;
+use crate::{classes, forks};
 
 const SUCCESS: c_int = 0;
 const FAILURE: c_int = -1;
@@ -23,6 +24,8 @@ pub extern "C" fn module_startup(_: c_int, _: c_int) -> c_int {
         sapi::log(&error.to_string());
         return FAILURE;
     }
+    tls::set_available(true);
+    forks::guard_openssl();
     // SAFETY: in MINIT no request is running.
     let deactivate = unsafe { &mut (*ext_php_rs_sapi_module()).deactivate };
     if sapi::is(c"fpm-fcgi") && deactivate.is_some() {
@@ -36,7 +39,9 @@ pub extern "C" fn module_shutdown(_: c_int, _: c_int) -> c_int {
         // SAFETY: in MSHUTDOWN no request is running.
         unsafe { (*ext_php_rs_sapi_module()).deactivate = Some(original) };
     }
-    catch_unwind(|| SESSIONS.close_all()).map_or(FAILURE, |()| SUCCESS)
+    let closed = catch_unwind(|| SESSIONS.close_all());
+    tls::set_available(false);
+    closed.map_or(FAILURE, |()| SUCCESS)
 }
 
 pub extern "C" fn request_shutdown(_: c_int, _: c_int) -> c_int {

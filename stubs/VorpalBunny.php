@@ -16,7 +16,9 @@ class VorpalBunny implements Publisher
      * @param int $session_timeout How many idle seconds a JSON-RPC server keeps the session.
      * @param float $call_timeout How many seconds one call may take in all.
      * @param array{connection_name?: string, heartbeat?: int, cacertfile?: string, certfile?: string,
-     *     keyfile?: string, server_name_indication?: string, auth_mechanism?: 'plain'|'external'} $options
+     *     keyfile?: string, key_passphrase?: string, password_file?: string, server_name_indication?: string,
+     *     auth_mechanism?: 'plain'|'external', vhost?: string, call_timeout?: float, session_timeout?: int,
+     *     connection_timeout?: float} $options One that is false or '' counts as not given.
      * @throws InvalidArgumentException
      */
     public function __construct(

@@ -64,6 +64,21 @@ final class DeliveryTest extends ConsumingTestCase
         self::assertSame('text', (new Delivery('"text"'))->json());
     }
 
+    public function testJsonSkipsAByteOrderMarkAndRoundsNoInteger(): void
+    {
+        self::assertSame(['a' => 1], (new Delivery("\u{FEFF}{\"a\":1}"))->json());
+        self::assertSame(['18446744073709551615'], (new Delivery('[18446744073709551615]'))->json());
+    }
+
+    public function testJsonNamesTheEncodingOfABodyThatItCannotRead(): void
+    {
+        $json = fn ($body, $encoding) => (new Delivery($body, properties: compact('encoding')))->json(...);
+
+        self::assertThrows(\InvalidArgumentException::class, $json(gzencode('{}'), null), 'gzip');
+        self::assertThrows(\InvalidArgumentException::class, $json(gzdeflate('{}'), 'deflate'), 'deflate');
+        self::assertSame([], $json('{}', 'iso-8859-1')());
+    }
+
     public function testJsonRefusesOtherBodies(): void
     {
         foreach (['', '{"a":', "\"\xff\"", str_repeat('[', 100_000)] as $body) {

@@ -79,6 +79,23 @@ final class LostConnectionTest extends FaultTestCase
     }
 
     /** @dataProvider links */
+    public function testAPauseThatCostsTwoRetransmissionsIsNotADeadConnection(Link $link): void
+    {
+        $publisher = $this->startPublisher($link, $queue = $this->queue(), 1, callTimeout: 15);
+        $this->firewall = Firewall::sever($port = $this->proxy->port);
+
+        $publisher->signal(SIGUSR1);
+        // The kernel's table shows how often each connection has retransmitted, after its queues and its timer.
+        $hasSentTheSecond = sprintf('/:%04X 01 \S+ \S+ 00000002 /', $port);
+        Wait::until(fn () => preg_match($hasSentTheSecond, file_get_contents('/proc/net/tcp')), 'two retransmissions');
+        usleep(100_000);
+        $this->firewall->lift();
+
+        $publisher->waitForOutput('confirmed');
+        self::assertSame([1, 1], [$this->proxy->accepted(), self::observer()->count($queue)]);
+    }
+
+    /** @dataProvider links */
     public function testAClosedWindowIsNotADeadConnection(Link $link): void
     {
         $publisher = $this->startPublisher($link, $queue = $this->queue(), 12 << 20, callTimeout: 15);

@@ -5,7 +5,9 @@ declare(strict_types=1);
 namespace VorpalBunny\Tests\Publishing;
 
 use VorpalBunny;
-use VorpalBunny\Tests\Rig\{BrokerTestCase, Gateway, Observer, Proxy, Route, Sandbox};
+use VorpalBunny\AuthenticationException;
+use VorpalBunny\Tests\Rig\{BrokerTestCase, Canned, Firewall, Gateway, Observer, Proxy, Route, Sandbox};
+use VorpalBunny\UnavailableException;
 
 /**
  * Addresses are read as people write them.
@@ -27,6 +29,12 @@ final class AddressTest extends BrokerTestCase
             'path /%2f' => ['amqp://localhost/%2f'],
             'upper-case scheme' => ['AMQP://localhost:5672/%2F'],
             'trailing newline' => ["amqp://guest:guest@localhost:5672\n"],
+            'double quotes of an env file' => ["\"amqp://guest:guest@localhost:5672/%2f\"\r\n"],
+            'single quotes of an env file' => ["'http://localhost:GATEWAY'"],
+            'unset variables in a URL' => ['amqp://localhost:/?heartbeat=&cacertfile=&vhost='],
+            'empty vhost' => ['amqp://localhost/', null, 'guest', 'guest', ''],
+            'connection_timeout in milliseconds' => ['amqp://localhost?connection_timeout=3000'],
+            'connection_timeout in seconds' => ['amqp://localhost?connection_timeout=3'],
             'HTTP with its prefix' => ['http://localhost:GATEWAY/rpc'],
             'HTTP with a trailing slash' => ['http://localhost:GATEWAY/rpc/'],
             'HTTP with path /' => ['HTTP://localhost:GATEWAY/'],
@@ -84,11 +92,51 @@ final class AddressTest extends BrokerTestCase
 
         try {
             (new VorpalBunny("http://127.0.0.1:$proxy->port/mq/rpc"))->publish('', $this->queue(), 'x');
-        } catch (VorpalBunny\UnavailableException) {
+        } catch (UnavailableException) {
             // Only a reverse proxy would map that prefix to the gateway's.
         }
 
         self::assertStringStartsWith('POST /mq/rpc/rabbitmq HTTP/1.1', $proxy->turns()[0][1]);
+    }
+
+    public function testAVhostInAGatewaysPathIsNamed(): void
+    {
+        $publish = fn () => (new VorpalBunny(self::url(Route::Gateway) . '/orders'))->publish('', 'any', 'x');
+
+        self::assertThrows(UnavailableException::class, $publish, '/orders', '?vhost=');
+    }
+
+    /** @dataProvider routes */
+    public function testARefusedPasswordThatEndsInANewlineIsNamed(Route $route): void
+    {
+        $bunny = new VorpalBunny('127.0.0.1', self::port($route), self::user(), self::PASSWORD . "\n");
+
+        self::assertThrows(AuthenticationException::class, fn () => $bunny->publish('', 'q', ''), 'newline');
+    }
+
+    public function testAmqpToTheManagementPortIsNamedQuickly(): void
+    {
+        $port = Sandbox::freePort();
+        // This is the management plugin's web server, which is silent until it has read a whole line.
+        self::broker()->evaluate("{ok, _} = application:ensure_all_started(cowboy),
+            {ok, _} = cowboy:start_clear(web, [{ip, {127,0,0,1}}, {port, $port}], #{env => #{dispatch => []}})");
+        $publish = fn () => (new VorpalBunny("amqp://127.0.0.1:$port", call_timeout: 30))->publish('', 'any', 'x');
+
+        self::assertTakes(0, 3, fn () => self::assertThrows(UnavailableException::class, $publish, 'management'));
+        self::broker()->evaluate('cowboy:stop_listener(web)');
+    }
+
+    public function testTimeoutsMayBeAmongTheOptions(): void
+    {
+        $silent = new Canned();
+        $bunny = new VorpalBunny("amqp://127.0.0.1:$silent->port", options: ['call_timeout' => '0.2']);
+        $publish = fn () => self::assertThrows(UnavailableException::class, fn () => $bunny->publish('', 'q', ''));
+        self::assertTakes(0.15, 2, $publish);
+
+        $firewall = Firewall::blackHole($port = Sandbox::freePort());
+        $bunny = new VorpalBunny("amqp://127.0.0.1:$port?connection_timeout=200");
+        $publish = fn () => self::assertThrows(UnavailableException::class, fn () => $bunny->publish('', 'q', ''));
+        self::assertTakes(0.15, 2, $publish);
     }
 
     public function testConnectionNameReachesTheBroker(): void
@@ -115,6 +163,11 @@ final class AddressTest extends BrokerTestCase
             'unclosed bracket' => [['amqp://user:hunter2@[::1'], '['],
             'unescaped slash in a password' => [['amqp://user:hunter2/more@localhost'], '%2F'],
             'unescaped question mark in a password' => [['amqp://user:hunter2?more@localhost'], '%3F'],
+            'credentials for each host' => [['amqp://user:hunter2@a,user:hunter2@b/'], 'once'],
+            'a bare slash against a vhost' => [['amqp://user:hunter2@localhost/', 'vhost' => 'orders'], 'ambiguous'],
+            'a bare slash against the option' => [['amqp://localhost/', 'options' => ['vhost' => 'orders']], 'slash'],
+            'an exchange after the vhost' => [['amqp://user:hunter2@localhost/%2f/messages'], 'Symfony'],
+            'a password that is too long' => [['pass' => str_repeat('hunter2', 5000)], 'limit'],
             'credentials without a scheme' => [['user:hunter2@localhost'], 'amqp://'],
             'escape that is not UTF-8' => [['amqp://user:hunter2%FF@localhost'], 'escape'],
             'line break in a host' => [["local\r\nhost"], 'host'],

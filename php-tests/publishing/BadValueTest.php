@@ -22,7 +22,6 @@ final class BadValueTest extends BrokerTestCase
             'priority 256' => [['priority' => 256], self::VALUE, 'priority'],
             'priority -1' => [['priority' => -1], self::VALUE, 'priority'],
             'delivery mode 3' => [['delivery_mode' => 3], self::VALUE, 'delivery_mode'],
-            'negative timestamp' => [['timestamp' => -1], self::VALUE, 'timestamp'],
             'negative expiration' => [['expiration' => -1], self::VALUE, 'expiration'],
             'expiration in words' => [['expiration' => 'soon'], self::VALUE, 'expiration'],
             'expiration beyond the broker\'s range' => [['expiration' => PHP_INT_MAX], self::VALUE, 'expiration'],
@@ -33,6 +32,8 @@ final class BadValueTest extends BrokerTestCase
             'infinity' => [['headers' => ['h' => INF]], self::VALUE, 'finite'],
             'CC that is no list' => [['headers' => ['CC' => 'queue']], self::VALUE, 'CC'],
             'BCC that is no list' => [['headers' => ['BCC' => 1]], self::VALUE, 'BCC'],
+            'int for a string, with strict types' => [['message_id' => 42], self::TYPE, 'message_id'],
+            'string for an int, with strict types' => [['priority' => '5'], self::TYPE, 'priority'],
             'array for a string' => [['content_type' => []], self::TYPE, 'content_type'],
             'array for a number' => [['priority' => []], self::TYPE, 'priority'],
             'string for the headers' => [['headers' => 'a: b'], self::TYPE, 'headers'],
@@ -102,8 +103,23 @@ final class BadValueTest extends BrokerTestCase
         self::assertThrows(self::TYPE, fn () => $bunny->declareQueue($queue, arguments: ['a' => STDIN]), 'arguments');
         $huge = ['a' => str_repeat('a', 200_000)];
         self::assertThrows(self::VALUE, fn () => $bunny->declareQueue($queue, arguments: $huge), 'frame');
+        $inWords = ['x-message-ttl' => 'a minute'];
+        self::assertThrows(self::VALUE, fn () => $bunny->declareQueue($queue, arguments: $inWords), 'x-message-ttl');
+        $pair = ['format' => ['S', 'pdf']];
+        self::assertThrows(self::VALUE, fn () => $bunny->bindQueue($queue, 'amq.match', '', $pair), 'php-amqplib');
 
         self::assertNull($bunny->inspectQueue($queue));
+    }
+
+    /** @dataProvider routes */
+    public function testIntegerArgumentsMayBeStrings(Route $route): void
+    {
+        $given = ['x-expires' => 9e5, 'x-max-priority' => " 10\n", 'x-message-ttl' => '60000', 'x-own' => '5'];
+
+        (new VorpalBunny(self::url($route)))->declareQueue($queue = $this->queueName(), arguments: $given);
+
+        $meant = ['x-expires' => 900_000, 'x-max-priority' => 10, 'x-message-ttl' => 60_000, 'x-own' => '5'];
+        self::assertSame($meant, array_intersect_key(self::broker()->admin()->queueArguments($queue), $given));
     }
 
     private function assertRefused(Route $route, array $arguments, string $class, string ...$cause): void

@@ -37,6 +37,19 @@ final class MessageTest extends BrokerTestCase
     }
 
     /** @dataProvider routes */
+    public function testADateBefore1970ComesBackAsItself(Route $route): void
+    {
+        [$queue, $landing] = [$this->queue(), new \DateTimeImmutable('1969-07-20 20:17 UTC')];
+
+        (new VorpalBunny(self::url($route)))
+            ->publish('', $queue, 'x', ['timestamp' => $landing, 'headers' => ['at' => $landing]]);
+
+        $delivery = (new VorpalBunny(self::url()))->subscribe($queue)->next(15);
+        self::assertEquals($landing, $delivery->headers['at']);
+        self::assertSame($landing->getTimestamp(), $delivery->properties['timestamp']);
+    }
+
+    /** @dataProvider routes */
     public function testDefaultsArePersistentWithAUniqueIdAndTheTime(Route $route): void
     {
         [$bunny, $queue, $before] = [new VorpalBunny(self::url($route)), $this->queue(), time()];

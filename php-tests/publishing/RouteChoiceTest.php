@@ -5,7 +5,7 @@ declare(strict_types=1);
 namespace VorpalBunny\Tests\Publishing;
 
 use VorpalBunny;
-use VorpalBunny\Tests\Rig\{BrokerTestCase, Canned, Gateway, Php, Plugin, Proxy, Sandbox};
+use VorpalBunny\Tests\Rig\{BrokerTestCase, Canned, Firewall, Gateway, Php, Plugin, Process, Proxy, Sandbox};
 use VorpalBunny\UnavailableException;
 
 /**
@@ -119,13 +119,40 @@ final class RouteChoiceTest extends BrokerTestCase
         self::assertQueueHolds(['x'], $queue);
     }
 
-    public function testAnotherPortThatSpeaksAmqpGetsTheUrlToUse(): void
+    public function testAnotherPortThatSpeaksAmqpIsUsedAsSuch(): void
     {
-        $proxy = new Proxy(5672);
+        [$proxy, $queue] = [new Proxy(5672), $this->queue()];
+        $bunny = new VorpalBunny('127.0.0.1', $proxy->port);
 
-        $publish = fn () => (new VorpalBunny('127.0.0.1', $proxy->port))->publish('', 'any', 'x');
+        $bunny->publish('', $queue, 'one');
+        $proxy->now(Proxy::CUT);
+        $bunny->publish('', $queue, 'two');
 
-        self::assertThrows(UnavailableException::class, $publish, "amqp://127.0.0.1:$proxy->port");
+        self::assertSame(3, $proxy->accepted());
+        self::assertContains("amqp://guest@127.0.0.1:$proxy->port/%2F", array_column(VorpalBunny::sessions(), 'url'));
+        self::assertSame('one', $bunny->subscribe($queue)->next(15)->body);
+    }
+
+    public function testAnHttpUrlToAnAmqpPortGetsTheUrlToUse(): void
+    {
+        $publish = fn () => (new VorpalBunny('http://127.0.0.1:5672'))->publish('', 'any', 'x');
+
+        self::assertThrows(UnavailableException::class, $publish, 'amqp://127.0.0.1:5672');
+    }
+
+    public function testOnAnotherMachineAmqpComesFirst(): void
+    {
+        // The sandbox's own loopback then serves an address that is none of its interfaces'.
+        Process::run(['ip', 'route', 'replace', 'local', $host = '192.0.2.1', 'dev', 'lo']);
+        $gateway = new Gateway(port: 15670, host: $host);
+        $login = [$host, null, self::user(), self::PASSWORD];
+
+        $this->assertTransport('jsonrpc', $login);
+        self::broker()->evaluate("ok = rabbit_networking:start_tcp_listener({\"$host\", 5672}, 1, 1)");
+        $this->assertTransport('amqp', $login);
+        $firewall = Firewall::blackHole(5672, $host);
+        $this->assertTransport('jsonrpc', $login);
+        self::broker()->evaluate("rabbit_networking:stop_tcp_listener({\"$host\", 5672})");
     }
 
     public function testProxyVariablesAreIgnored(): void
@@ -141,11 +168,11 @@ final class RouteChoiceTest extends BrokerTestCase
         self::assertQueueHolds(['x'], $queue);
     }
 
-    private function assertTransport(string $transport): void
+    private function assertTransport(string $transport, array $arguments = ['localhost']): void
     {
         $sessions = Php::evaluate(
-            self::PUBLISH . 'return VorpalBunny::sessions();',
-            ['queue' => $queue = $this->queue()],
+            '(new VorpalBunny(...$arguments))->publish("", $queue, "x"); return VorpalBunny::sessions();',
+            ['arguments' => $arguments, 'queue' => $queue = $this->queue()],
         );
 
         self::assertSame([$transport], array_column($sessions, 'transport'));

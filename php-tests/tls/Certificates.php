@@ -23,6 +23,8 @@ final class Certificates
         'chained' => ['intermediate', self::HERE],
         'expired' => ['ca', self::HERE],
         'misnamed' => ['ca', 'subjectAltName=DNS:rabbit.example'],
+        'localhost' => ['ca', 'extendedKeyUsage=serverAuth'],
+        'p521' => ['ca', self::HERE],
         'alice' => ['ca', self::CLIENT],
         'bob' => ['intermediate', self::CLIENT],
         'rsa' => ['ca', self::CLIENT],
@@ -33,7 +35,12 @@ final class Certificates
     public static function of(string $name): string
     {
         $path = self::path("$name.pem");
-        is_file($path) || self::issue($name, ...self::ISSUED[$name]);
+        is_file($path) || match ($name) {
+            'self-signed' => Process::run(['openssl', 'req', '-x509', '-newkey', 'rsa:2048', '-nodes',
+                '-subj', '/CN=localhost', '-keyout', self::path("$name.key"), '-out', $path]),
+            'version-1' => self::issueWithoutExtensions($name),
+            default => self::issue($name, ...self::ISSUED[$name]),
+        };
         return $path;
     }
 
@@ -61,7 +68,8 @@ final class Certificates
         $signer = $issuer === $name
             ? ['-selfsign', '-keyfile', self::path("$name.key")]
             : ['-cert', self::of($issuer), '-keyfile', self::key($issuer)];
-        $algorithm = $name === 'rsa' ? ['rsa:2048'] : ['ec', '-pkeyopt', 'ec_paramgen_curve:P-256'];
+        $curve = $name === 'p521' ? 'P-521' : 'P-256';
+        $algorithm = $name === 'rsa' ? ['rsa:2048'] : ['ec', '-pkeyopt', "ec_paramgen_curve:$curve"];
         $dates = $name === 'expired' ? ['-startdate', '20110101000000Z', '-enddate', '20120101000000Z'] : ['-days=2'];
         $config = ['-config', self::configuration()];
 
@@ -72,6 +80,15 @@ final class Certificates
         );
         $chain = $issuer === 'intermediate' ? file_get_contents(self::of($issuer)) : '';
         file_put_contents(self::path("$name.pem"), $certificate . $chain);
+    }
+
+    /** As RabbitMQ's older guides do it. Since 3.2, OpenSSL makes version 1 only when told to. */
+    private static function issueWithoutExtensions(string $name): void
+    {
+        $canBeTold = str_contains(Process::run(['sh', '-c', 'openssl req -help 2>&1']), '-x509v1');
+        Process::run(['openssl', 'req', '-config', self::configuration(), $canBeTold ? '-x509v1' : '-x509',
+            '-newkey', 'rsa:2048', '-nodes', '-subj', '/CN=localhost', '-CA', self::of('ca'), '-CAkey', self::key('ca'),
+            '-keyout', self::path("$name.key"), '-out', self::path("$name.pem")]);
     }
 
     /** Only `openssl ca` can set dates in the past, and it needs this. */

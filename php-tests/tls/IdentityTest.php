@@ -49,12 +49,13 @@ final class IdentityTest extends TlsTestCase
         }
     }
 
-    /** It would let any password in as the certificate's owner. */
-    public function testTheGatewayWillNotUseExternal(): void
+    /** Either would let any password in. */
+    public function testTheGatewayWillUseNeitherExternalNorAPasswordFile(): void
     {
         $address = self::address(Link::Gateway, Listener::Mutual, Certificates::identity('alice') + self::EXTERNAL);
 
         self::assertGatewayWillNotStart($address, 'auth_mechanism');
+        self::assertGatewayWillNotStart('amqp://localhost?password_file=' . Certificates::file('guest'), 'password');
     }
 
     public static function ordinaryFiles(): array
@@ -68,6 +69,8 @@ final class IdentityTest extends TlsTestCase
             'PKCS#8 RSA' => [fn () => [$text('ca'), $text('rsa'), $key('rsa')]],
             'PKCS#1' => [fn () => [$text('ca'), $text('rsa'), $traditional('rsa')]],
             'SEC 1' => [fn () => [$text('ca'), $text('alice'), $traditional('alice')]],
+            'P-521' => [fn () => [$text('ca'), $text('p521'), $key('p521')]],
+            'version 1' => [fn () => [$text('ca'), $text('version-1'), $key('version-1')]],
             'CRLF' => [fn () => array_map($crlf, [$text('ca'), $text('bob'), $key('bob')])],
             'no final newline' => [fn () => array_map(trim(...), [$text('ca'), $text('alice'), $key('alice')])],
             'a byte order mark' => [fn () => preg_replace('/^/', "\u{FEFF}", [$text('ca'), $text('bob'), $key('bob')])],
@@ -93,24 +96,27 @@ final class IdentityTest extends TlsTestCase
         }
     }
 
+    /** @dataProvider links */
+    public function testAnEncryptedKey(Link $link): void
+    {
+        foreach ([self::encrypted(), self::encrypted('-traditional')] as $identity) {
+            $options = ['key_passphrase' => 'word'] + $identity;
+            $this->assertCarries($link, self::address($link, Listener::Mutual, $options));
+        }
+    }
+
     public static function unusableFiles(): array
     {
         $alice = fn (array $changed) => $changed + Certificates::identity('alice');
-        $encrypted = fn () => Certificates::file(
-            Process::run(['openssl', 'pkey', '-in', Certificates::key('alice'), '-aes128', '-passout', 'pass:word']),
-        );
         return [
             'missing' => ['cacertfile', fn () => ['cacertfile' => Certificates::of('ca') . '.missing']],
             'not PEM' => ['cacertfile', fn () => ['cacertfile' => Certificates::file('no certificate')]],
             'a key for a certificate' => ['certfile', fn () => $alice(['certfile' => Certificates::key('alice')])],
             'a certificate for a key' => ['keyfile', fn () => $alice(['keyfile' => Certificates::of('alice')])],
             'the key of another' => ['keyfile', fn () => $alice(['keyfile' => Certificates::key('bob')])],
-            'an encrypted key' => ['keyfile', fn () => $alice(['keyfile' => $encrypted()])],
-            'a key on a curve that is not supported' => ['P-384', fn () => $alice(['keyfile' => Certificates::file(
-                Process::run(['openssl', 'genpkey', '-algorithm', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-521']),
-            )])],
-            // A file, because OpenSSL's x509 command has made only version 3 since 3.2.
-            'X.509 version 1' => ['version 1', fn () => $alice(['certfile' => __DIR__ . '/version-1.pem'])],
+            'an encrypted key' => ['key_passphrase', fn () => self::encrypted()],
+            'a key of another type' => ['keyfile', fn () => $alice(['keyfile' => Certificates::key('rsa')])],
+            'a wrong passphrase' => ['key_passphrase', fn () => ['key_passphrase' => 'no'] + self::encrypted()],
             'a key alone' => ['certfile', fn () => $alice(['certfile' => null])],
         ];
     }
@@ -140,6 +146,13 @@ final class IdentityTest extends TlsTestCase
                 self::assertDoesNotMatchRegularExpression('/[[:alnum:]]{20}|\d+, \d+/', $withoutPaths);
             }
         }
+    }
+
+    private static function encrypted(string ...$flags): array
+    {
+        $command = ['openssl', 'pkey', '-in', Certificates::key('alice'), '-aes128', '-passout', 'pass:word'];
+        $key = Process::run([...$command, ...$flags]);
+        return ['keyfile' => Certificates::file($key)] + Certificates::identity('alice');
     }
 
     private static function assertGatewayWillNotStart(string $broker, string $cause): void

@@ -13,10 +13,20 @@ enum Listener: int
     case Misnamed = 3;
     case Mutual = 4;
     case Tls12 = 5;
+    case SelfSigned = 6;
+    case Version1 = 7;
+    case CommonNameOnly = 8;
+    case P521 = 9;
 
     public function certificate(): string
     {
-        return $this === self::Mutual || $this === self::Tls12 ? 'good' : strtolower($this->name);
+        return match ($this) {
+            self::Mutual, self::Tls12 => 'good',
+            self::SelfSigned => 'self-signed',
+            self::Version1 => 'version-1',
+            self::CommonNameOnly => 'localhost',
+            default => strtolower($this->name),
+        };
     }
 
     /** The good one is on the scheme's default port. */

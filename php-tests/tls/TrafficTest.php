@@ -62,6 +62,62 @@ final class TrafficTest extends TlsTestCase
         self::assertSame($link === Link::Gateway ? 1 : 2, $proxy->accepted());
     }
 
+    public function testAProcessMayForkAndExitWhileItsSubscriptionShakesHands(): void
+    {
+        $proxy = new Proxy(Listener::Good->port('amqps'));
+        $script = Php::start(<<<'PHP'
+            $jobs = (new VorpalBunny($flaky))->subscribe($queue);
+            echo 'subscribed';
+            for ($child = 0; $child < 20; $child++) {
+                $jobs->next(0.01);
+                pcntl_fork() ? pcntl_wait($status) : exit((new VorpalBunny($url))->publish('', $results, 'x') ? 0 : 1);
+                $status === 0 || exit(1);
+            }
+            PHP, [
+            'flaky' => self::address(Link::Subscriber, $proxy->port),
+            'url' => self::address(Link::Publisher),
+            'queue' => $this->queue(),
+            'results' => $results = $this->queue(),
+        ]);
+        $script->waitForOutput('subscribed');
+        $proxy->at(Proxy::UP, "\x17\x03\x03", Proxy::CUT, times: 10_000);
+        $proxy->now(Proxy::CUT);
+
+        self::assertSame([0, 20], [$script->wait(60), self::observer()->count($results)], $script->errors());
+    }
+
+    public function testPhpsOwnOpenSslAndOursDoNotDisturbEachOther(): void
+    {
+        $variables = ['url' => self::address(Link::Publisher), 'queue' => $queue = $this->queue()];
+
+        $outcome = Php::evaluate(<<<'PHP'
+            $vb = new VorpalBunny($url);
+            $trust = stream_context_create(['ssl' => ['cafile' => $authority]]);
+            foreach (['one', str_repeat('two', 100_000)] as $body) {
+                @openssl_x509_read('no certificate');
+                @stream_socket_client('tls://localhost:5671');
+                $vb->publish('', $queue, $body);
+                $connected[] = (bool) stream_socket_client('tls://localhost:5671', context: $trust);
+            }
+            return [$connected, VorpalBunny::sessions()[0]['opened']];
+            PHP, $variables + ['authority' => Certificates::of('ca')]);
+
+        self::assertSame([[[true, true], 1], 2], [$outcome, self::observer()->count($queue)]);
+    }
+
+    public function testWritingToAResetConnectionRaisesNoSigpipe(): void
+    {
+        $proxy = new Proxy(Listener::Good->port('amqps'));
+        $proxy->at(Proxy::UP, "\x17\x03\x03\x40", Proxy::RESET);
+
+        Php::run(<<<'PHP'
+            pcntl_signal(SIGPIPE, SIG_DFL);
+            (new VorpalBunny($url, call_timeout: 20))->publish('', $queue, str_repeat('x', 15_000_000));
+            PHP, ['url' => self::address(Link::Publisher, $proxy->port), 'queue' => $queue = $this->queue()]);
+
+        self::assertSame([1, 1], [$proxy->triggered(), self::observer()->count($queue)]);
+    }
+
     public function testASubscriptionKeepsItsHeartbeatsAndReconnects(): void
     {
         $proxy = new Proxy(Listener::Good->port('amqps'));

@@ -33,6 +33,55 @@ final class TrustTest extends TlsTestCase
     }
 
     /** @dataProvider links */
+    public function testCertificatesAsPeopleMakeThem(Link $link): void
+    {
+        self::assertSame(0, openssl_x509_parse('file://' . Certificates::of('version-1'))['version']);
+        foreach ([Listener::Version1, Listener::CommonNameOnly, Listener::P521] as $listener) {
+            $this->assertCarries($link, self::address($link, $listener));
+        }
+        $byAddress = self::address($link, Listener::CommonNameOnly, host: '127.0.0.1');
+        $this->assertFails($link, $byAddress, UnavailableException::class, 'server_name_indication');
+    }
+
+    /** @dataProvider links */
+    public function testASelfSignedCertificateIsBelievedOnlyAsCacertfile(Link $link): void
+    {
+        $withOurAuthority = self::address($link, Listener::SelfSigned);
+        $itself = ['cacertfile' => Certificates::of('self-signed')];
+
+        $this->assertCarries($link, self::address($link, Listener::SelfSigned, $itself));
+        $this->assertFails($link, $withOurAuthority, UnavailableException::class, 'cacertfile');
+    }
+
+    public function testAnIntermediateAuthorityIsEnough(): void
+    {
+        $intermediate = ['cacertfile' => Certificates::of('intermediate')];
+
+        $this->assertCarries(Link::Publisher, self::address(Link::Publisher, Listener::Chained, $intermediate));
+    }
+
+    /** @dataProvider links */
+    public function testTheOptionsOfOtherClientsUrls(Link $link): void
+    {
+        $options = ['cacertfile' => null, 'cacert' => Certificates::of('ca'), 'verify' => 'verify_peer']
+            + ['cert' => Certificates::of('alice'), 'key' => Certificates::key('alice'), 'connection_timeout' => 5000];
+
+        $this->assertCarries($link, self::address($link, Listener::Mutual, $options));
+    }
+
+    public function testVerificationCannotBeTurnedOff(): void
+    {
+        foreach (['verify_none', 'false', '0'] as $off) {
+            $address = self::address(Link::Publisher, Listener::SelfSigned, ['verify' => $off]);
+            $this->assertFails(Link::Publisher, $address, \InvalidArgumentException::class, 'always verified');
+        }
+        foreach (['.', '.example'] as $anyName) {
+            $address = self::address(Link::Publisher, Listener::Misnamed, ['server_name_indication' => $anyName]);
+            $this->assertFails(Link::Publisher, $address, \InvalidArgumentException::class, 'server_name_indication');
+        }
+    }
+
+    /** @dataProvider links */
     public function testTheSystemsRootsOnTheDefaultPort(Link $link): void
     {
         $address = "{$link->scheme()}://localhost";

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ext_php_rs::types::{ZendHashTable, Zval};
-use vorpal_bunny_client::config::{Arguments, Config};
+use vorpal_bunny_client::config::{Arguments, Config, option_name};
 use vorpal_bunny_proto::Quoted;
 
 use super::entry::method;
@@ -39,12 +39,12 @@ pub const METHODS: &[MethodSpec] = &[
 fn construct(call: &mut Call) -> Outcome {
     let config = Config::new(Arguments {
         host: call.text()?,
-        port: call.nullable_int()?,
+        port: call.unless_blank(Call::nullable_int)?,
         user: call.text()?,
         password: call.text()?,
-        vhost: call.text()?,
-        session_timeout: call.int()?,
-        call_timeout: call.float()?,
+        vhost: call.unless_blank(Call::text)?,
+        session_timeout: call.unless_blank(Call::int)?,
+        call_timeout: call.unless_blank(Call::float)?,
         options: &options(call.array()?)?,
     })?;
     object::initialize(call.this(), Bunny { config: config.into(), owner: Owner::new() })?;
@@ -56,12 +56,15 @@ fn options(array: Option<&ZendHashTable>) -> Outcome<Vec<(String, String)>> {
     let given = value::entries(array).map(|(key, given)| (value::key_name(&key), given.dereference()));
     let as_text = |(name, given): (Vec<u8>, &Zval)| {
         let what = format!("the option {}", Quoted(&name));
-        let text = match (given.long(), value::bytes(given)) {
-            (Some(number), _) => number.to_string(),
+        let number = given.long().map(|number| number.to_string()).or(given.double().map(|number| number.to_string()));
+        let text = match (number, value::bytes(given)) {
+            (Some(number), _) => number,
+            _ if given.is_true() && option_name(&String::from_utf8_lossy(&name)) == Some("verify") => "true".into(),
+            _ if given.is_false() => String::new(),
             (_, Some(text)) => {
                 String::from_utf8(text.into()).map_err(|_| Abort::invalid(format!("{what} is not UTF-8")))?
             }
-            _ => return Err(Abort::wrong_type(what, "string or int", given)),
+            _ => return Err(Abort::wrong_type(what, "string, int or float", given)),
         };
         Ok((String::from_utf8_lossy(&name).into(), text))
     };

@@ -25,6 +25,7 @@ const PROPERTIES: &[&str] = &[
 ];
 const BODY: usize = 0;
 pub const ROUTING_KEY: usize = 2;
+const MESSAGE_PROPERTIES: usize = 3;
 
 const METHODS: &[MethodSpec] = &[
     method!(
@@ -40,7 +41,7 @@ const METHODS: &[MethodSpec] = &[
         "",
         construct
     ),
-    method!("json", &[], "mixed", |call| json::decode(object::declared_string(call.this(), BODY))),
+    method!("json", &[], "mixed", json),
     method!("ack", &[], "void", |call| settle(call, Settlement::Acked)),
     method!("reject", &["bool $requeue"], "void", reject),
     method!("settlement", &[], "?string", settlement),
@@ -141,6 +142,10 @@ fn describe(target: Option<&Zval>, mut original: Original, redelivered: bool) ->
         object::set_declared(&object, declared);
         Ok(object)
     })?
+}
+
+fn json(call: &mut Call) -> Outcome {
+    json::decode(object::declared_string(call.this(), BODY), &object::declared_array(call.this(), MESSAGE_PROPERTIES))
 }
 
 fn reject(call: &mut Call) -> Outcome {

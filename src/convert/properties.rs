@@ -7,6 +7,7 @@ use vorpal_bunny_proto::Quoted;
 use vorpal_bunny_proto::message::{Properties, Slot};
 
 use super::table;
+use crate::zend::coercion::{INT, STRING, coerce};
 use crate::zend::{Abort, Outcome, builtin, value};
 
 /// AMQP reserves the last of its fourteen.
@@ -41,7 +42,7 @@ pub fn to_php(properties: &mut Properties) -> Outcome {
         let property = match slot {
             Slot::Text(Some(text)) => value::string(text),
             Slot::Octet(Some(octet)) => value::int(*octet),
-            Slot::Timestamp(Some(seconds)) => value::int(*seconds),
+            Slot::Timestamp(Some(seconds)) => value::int(seconds.cast_signed()),
             Slot::Headers(Some(headers)) => table::to_php(headers)?,
             _ => continue,
         };
@@ -65,21 +66,33 @@ fn set<T: PartialEq>(name: &str, slot: &mut Option<T>, given: T) -> Outcome<()> 
 
 /// What a PHP reference points to is copied, since PHP code could replace it.
 fn text<'a>(name: &str, given: &'a Zval) -> Outcome<Cow<'a, [u8]>> {
-    let text = value::bytes(given.dereference()).ok_or_else(|| wrong_type(name, "string", given.dereference()))?;
-    Ok(if given.is_reference() { text.to_vec().into() } else { text.into() })
+    if let Some(text) = value::bytes(given.dereference()) {
+        return Ok(if given.is_reference() { text.to_vec().into() } else { text.into() });
+    }
+    let coerced = coerce(given, STRING)?;
+    value::bytes(&coerced).map(|text| text.to_vec().into()).ok_or_else(|| wrong_type(name, "string", &coerced))
+}
+
+fn int(name: &str, expected: &str, given: &Zval) -> Outcome<i64> {
+    given.long().map(Ok).unwrap_or_else(|| {
+        let coerced = coerce(given, INT)?;
+        coerced.long().ok_or_else(|| wrong_type(name, expected, &coerced))
+    })
 }
 
 fn expiration(given: &Zval) -> Outcome<Cow<'static, [u8]>> {
-    let digits = given
-        .long()
-        .map(|number| number.to_string().into_bytes())
-        .or_else(|| Some(value::bytes(given)?.trim_ascii().to_vec()));
-    digits.map(Cow::Owned).ok_or_else(|| wrong_type("expiration", "int or string", given))
+    const EXPECTED: &str = "int or string";
+    match value::bytes(given) {
+        Some(digits) => Ok(digits.trim_ascii().to_vec().into()),
+        // PHP would make 0 of the `false` of an unset variable, and the message would expire as it arrives.
+        None if given.is_bool() => Err(wrong_type("expiration", EXPECTED, given)),
+        None => Ok(int("expiration", EXPECTED, given)?.to_string().into_bytes().into()),
+    }
 }
 
 fn octet(name: &str, given: &Zval) -> Outcome<u8> {
     let range = if name == "delivery_mode" { 1..=2 } else { 0..=255 };
-    let number = given.long().ok_or_else(|| wrong_type(name, "int", given))?;
+    let number = int(name, "int", given)?;
     let complaint = || format!("the property {name} must be from {} to {}, not {number}", range.start(), range.end());
     u8::try_from(number).ok().filter(|number| range.contains(number)).ok_or_else(|| Abort::invalid(complaint()))
 }
@@ -88,8 +101,7 @@ fn timestamp(given: &Zval) -> Outcome<u64> {
     if value::is_instance(given, builtin::date_time_interface()) {
         return table::seconds_of("the property timestamp", given);
     }
-    let seconds = given.long().ok_or_else(|| wrong_type("timestamp", "int or DateTimeInterface", given))?;
-    seconds.try_into().map_err(|_| Abort::invalid("the property timestamp cannot be negative"))
+    int("timestamp", "int or DateTimeInterface", given).map(i64::cast_unsigned)
 }
 
 fn wrong_type(name: &str, expected: &str, given: &Zval) -> Abort {

@@ -20,11 +20,10 @@ pub fn to_php(table: &Table) -> Outcome {
     Ok(value::of_array(array))
 }
 
+/// AMQP's timestamps have no sign, so clients write a date before 1970 in two's complement.
 pub fn seconds_of(what: impl std::fmt::Display, date: &Zval) -> Outcome<u64> {
     let seconds = engine::call_builtin("date_timestamp_get", [date.shallow_clone()])?.long();
-    seconds
-        .and_then(|seconds| seconds.try_into().ok())
-        .ok_or_else(|| Abort::invalid(format!("{what} cannot be a date before 1970")))
+    seconds.map(i64::cast_unsigned).ok_or_else(|| Abort::invalid(format!("{what} is a date out of range")))
 }
 
 struct Reader<'a> {
@@ -112,8 +111,9 @@ fn value_to_php(field: &Value) -> Outcome {
         Value::Table(table) => to_php(table)?,
         Value::Foreign { tag, bytes } => value_to_php(&Value::from_foreign(*tag, bytes))?,
         Value::Timestamp(seconds) => {
+            let seconds = seconds.cast_signed();
             let date = engine::call_builtin("date_create_immutable", [value::string(format!("@{seconds}"))])?;
-            if date.is_object() { date } else { value::int(*seconds) }
+            if date.is_object() { date } else { value::int(seconds) }
         }
     })
 }

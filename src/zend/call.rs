@@ -108,6 +108,17 @@ impl<'a> Call<'a> {
         Ok(array.map(|array: *const ZendHashTable| unsafe { &*array }))
     }
 
+    /// Reads the next argument with `read`, unless it is `false` or `''`, as an unset environment variable gives.
+    pub fn unless_blank<T>(&mut self, read: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        let mut ahead = Self { ..*self };
+        if !ahead.next().is_some_and(|argument| value::is_blank(argument)) {
+            return read(self);
+        }
+        let mut as_if_left_out = Self { passed: 0, ..*self };
+        self.taken += 1;
+        read(&mut as_if_left_out)
+    }
+
     pub fn mixed(&mut self) -> Option<&'a Zval> {
         self.next().map(|argument| &*argument)
     }

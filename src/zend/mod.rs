@@ -6,6 +6,7 @@
 pub mod builtin;
 mod call;
 mod class;
+pub mod coercion;
 pub mod engine;
 pub mod exception;
 mod ffi;

@@ -126,6 +126,12 @@ pub fn declared_string(object: &Zval, position: usize) -> Zval {
     if declared.is_string() { declared.shallow_clone() } else { value::string("") }
 }
 
+pub fn declared_array(object: &Zval, position: usize) -> Zval {
+    // SAFETY: as above.
+    let declared = unsafe { &*slot(object, position) };
+    if declared.is_array() { declared.shallow_clone() } else { value::list([]) }
+}
+
 fn slot(object: &Zval, position: usize) -> *mut Zval {
     assert!(position < native(object).object.get_class_entry().default_properties_count as usize);
     // SAFETY: the engine allocates a slot for each declared property behind the object.

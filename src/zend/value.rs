@@ -91,6 +91,10 @@ pub fn bytes(value: &Zval) -> Option<&[u8]> {
     value.zend_str().map(ZendStr::as_bytes)
 }
 
+pub fn is_blank(value: &Zval) -> bool {
+    value.is_false() || bytes(value).is_some_and(<[u8]>::is_empty)
+}
+
 pub fn key_name(key: &Zval) -> Vec<u8> {
     bytes(key).map_or_else(|| key.long().unwrap_or_default().to_string().into(), Vec::from)
 }

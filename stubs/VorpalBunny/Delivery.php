@@ -29,7 +29,7 @@ final class Delivery
     }
 
     /**
-     * The decoded body, with arrays for objects.
+     * The decoded body, with arrays for objects, and strings for integers that are too large for PHP's.
      *
      * @throws \InvalidArgumentException
      */

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::config::Config;
+use crate::config::{Config, Token};
 use crate::net::CLOSE_TIMEOUT;
 use crate::session::{Session, Status};
 
@@ -15,6 +15,8 @@ pub const MAX_SESSIONS: usize = 64;
 struct Entry {
     session: Session,
     number: u64,
+    /// Its password, where that is an OAuth token.
+    token: Option<Token>,
     /// The thread whose request has deferred messages on it. No other may use or evict it.
     holder: Option<ThreadId>,
 }
@@ -82,7 +84,22 @@ impl Registry {
         shelf.created += 1;
         let number = shelf.created;
         drop(shelf);
-        Box::new(Entry { session: Session::new(config.clone()), number, holder: None })
+        let token = Token::of(&config.access);
+        token.iter().for_each(|token| self.disconnect_predecessors(token));
+        Box::new(Entry { session: Session::new(config.clone()), number, token, holder: None })
+    }
+
+    /// Their sessions stay, so that code that still uses an older token beside `token` only reconnects once.
+    fn disconnect_predecessors(&self, token: &Token) {
+        let is_replaced =
+            |entry: &Entry| entry.holder.is_none() && entry.token.as_ref().is_some_and(|old| token.replaces(old));
+        let mut replaced: Vec<_> = self
+            .shelf()
+            .entries
+            .extract_if(.., |entry| is_replaced(entry) && entry.session.status().connected)
+            .collect();
+        replaced.iter_mut().for_each(|entry| entry.session.close(Instant::now() + CLOSE_TIMEOUT));
+        self.shelf().entries.extend(replaced);
     }
 
     fn put_back(&self, mut entry: Box<Entry>) {
@@ -90,7 +107,12 @@ impl Registry {
         let mut shelf = self.0.lock();
         shelf.entries.push(entry);
         let excess = shelf.entries.len().saturating_sub(MAX_SESSIONS);
-        let evicted: Vec<_> = shelf.entries.extract_if(.., |entry| entry.holder.is_none()).take(excess).collect();
+        let mut evicted: Vec<_> = shelf.entries.extract_if(.., |entry| entry.holder.is_none()).take(excess).collect();
+        evicted.extend(
+            shelf
+                .entries
+                .extract_if(.., |entry| entry.token.as_ref().is_some_and(Token::has_expired) && entry.holder.is_none()),
+        );
         drop(shelf);
         evicted.into_iter().for_each(|mut entry| entry.session.close(Instant::now() + CLOSE_TIMEOUT));
     }

@@ -83,6 +83,7 @@ impl Settings {
         // With EXTERNAL the broker would never see a client's password, and so accept any.
         if !access.user.is_empty()
             || !access.password.0.is_empty()
+            || access.password_file.is_some()
             || access.vhost != "/"
             || access.tls.as_ref().is_some_and(|tls| tls.external)
         {
@@ -91,6 +92,8 @@ impl Settings {
             );
         }
         check_tls_files(access).map_err(|error| format!("--broker: {error}"))?;
+        // A service with PrivateUsers cannot see who owns the broker's port, and its operator has chosen the broker.
+        config.access.is_port_guessed = false;
         config.connection_name.get_or_insert("vorpal-bunny-gateway".into());
         Ok(config.on_route(Route::Amqp, None))
     }

@@ -54,6 +54,7 @@
 #![forbid(unsafe_code)]
 
 pub mod amqp;
+mod arguments;
 pub mod backoff;
 pub mod error;
 pub mod jsonrpc;

@@ -1,6 +1,7 @@
 //! The methods that declare, bind, inspect and delete, built from a caller's input.
 
 use crate::amqp::Method;
+use crate::arguments::{refuse_typed_pairs, with_integers};
 use crate::message::{Table, Value};
 use crate::wire::{FRAME_MAX, check_short};
 use crate::{Error, Quoted, Result};
@@ -91,6 +92,7 @@ pub struct Lifetime {
 pub const DURABLE: Lifetime = Lifetime { durable: true, auto_delete: false };
 
 pub fn declare_exchange(exchange: &[u8], kind: &[u8], lifetime: Lifetime, table: Table) -> Result<Method> {
+    refuse_typed_pairs(&table)?;
     checked(Method::ExchangeDeclare {
         ticket: 0,
         exchange: exchange.into(),
@@ -127,7 +129,8 @@ pub fn declare_queue(queue: &[u8], kind: Option<&[u8]>, lifetime: Lifetime, mut 
         }
         table.set("x-queue-type", kind);
     }
-    queue_declaration(queue, lifetime, false, table)
+    refuse_typed_pairs(&table)?;
+    queue_declaration(queue, lifetime, false, with_integers(table)?)
 }
 
 /// A queue that only the declaring connection can use, and that goes with it.
@@ -178,6 +181,10 @@ pub enum Binding {
 
 impl Binding {
     pub fn method(self, target: &[u8], source: &[u8], routing_key: &[u8], arguments: Table) -> Result<Method> {
+        // A binding that was made with such a pair can still be removed.
+        if matches!(self, Self::BindQueue | Self::BindExchange) {
+            refuse_typed_pairs(&arguments)?;
+        }
         let (ticket, nowait, target, source, routing_key) =
             (0, false, target.into(), source.into(), routing_key.into());
         checked(match self {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use vorpal_bunny_proto::{Error, Result};
@@ -10,6 +11,8 @@ pub const AMQP_PORT: u16 = 5672;
 pub const AMQPS_PORT: u16 = 5671;
 pub const GATEWAY_PORT: u16 = 15670;
 pub const RPC_PREFIX: &str = "/rpc";
+/// Room for any OAuth token. The broker has a limit of its own, which its operator can raise.
+pub const MAX_CREDENTIAL: usize = 32_768;
 
 /// Everything that gives access. Equal ones share a session.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +22,13 @@ pub struct Access {
     pub vhost: String,
     pub user: String,
     pub password: Secret,
+    /// Holds the password, in place of `password`.
+    pub password_file: Option<PathBuf>,
     pub tls: Option<Box<Tls>>,
+    /// The caller gave a host alone, and so has not vouched for whoever listens on the port.
+    pub is_port_guessed: bool,
+    /// The longest wait for one address to take a connection.
+    pub connection_timeout: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +39,8 @@ pub enum Route {
     },
     /// A host alone: whichever route answers. Its hosts carry the AMQP port.
     Discover,
+    /// A host and a port that is not AMQP's: JSON-RPC, unless the port turns out to speak AMQP.
+    Either,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -43,6 +54,7 @@ pub struct Tls {
     pub cacertfile: Option<PathBuf>,
     pub certfile: Option<PathBuf>,
     pub keyfile: Option<PathBuf>,
+    pub key_passphrase: Option<Secret>,
     pub server_name: Option<String>,
     /// Log in as the client certificate's subject.
     pub external: bool,
@@ -69,16 +81,8 @@ impl fmt::Display for Host {
 impl Access {
     /// Refuses credentials that SASL PLAIN cannot carry.
     pub fn checked(self) -> Result<Self> {
-        // Before tuning, a frame holds 4096 bytes.
-        const MAX_CREDENTIALS: usize = 3000;
-        if self.user.contains('\0') || self.password.0.contains('\0') {
-            return Err(Error::invalid("the user and the password cannot hold a NUL byte"));
-        }
-        if self.user.len() + self.password.0.len() > MAX_CREDENTIALS {
-            return Err(Error::invalid(format!(
-                "the user and the password are over the limit of {MAX_CREDENTIALS} bytes"
-            )));
-        }
+        check_credential("the user", &self.user)?;
+        check_credential("the password", &self.password.0)?;
         Ok(self)
     }
 
@@ -88,9 +92,21 @@ impl Access {
         let hosts = self.hosts.iter().map(Host::to_string).collect::<Vec<_>>().join(",");
         let (user, vhost) = (utf8_percent_encode(&self.user, ESCAPED), utf8_percent_encode(&self.vhost, ESCAPED));
         let secure = if self.tls.is_some() { "s" } else { "" };
+        let json_rpc = |prefix| format!("http{secure}://{user}@{hosts}{prefix}?vhost={vhost}");
         match &self.route {
-            Route::JsonRpc { prefix } => format!("http{secure}://{user}@{hosts}{prefix}?vhost={vhost}"),
+            Route::JsonRpc { prefix } => json_rpc(prefix.as_str()),
+            Route::Either => json_rpc(RPC_PREFIX),
             Route::Amqp | Route::Discover => format!("amqp{secure}://{user}@{hosts}/{vhost}"),
         }
+    }
+}
+
+pub fn check_credential(what: &str, text: &str) -> Result<()> {
+    match text {
+        _ if text.contains('\0') => Err(Error::invalid(format!("{what} cannot hold a NUL byte"))),
+        _ if text.len() > MAX_CREDENTIAL => {
+            Err(Error::invalid(format!("{what} is over the limit of {MAX_CREDENTIAL} bytes")))
+        }
+        _ => Ok(()),
     }
 }

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use vorpal_bunny_proto::{Error, Quoted, Result};
 
 use super::access::{AMQP_PORT, AMQPS_PORT, GATEWAY_PORT, Host, RPC_PREFIX, Route};
-use super::arguments::is_option;
+use super::arguments::option_name;
 
 pub struct Address {
     pub route: Route,
@@ -18,11 +18,16 @@ pub struct Address {
     pub password: Option<String>,
     /// The query's options. An AMQP URL's path is among them, as `vhost`.
     pub options: Vec<(String, String)>,
+    /// An AMQP URL ends in a slash, which may mean the vhost `/` or nothing at all.
+    pub has_bare_slash: bool,
 }
 
 impl Address {
     pub fn parse(text: &str, port: Option<u16>) -> Result<Self> {
         let text = text.trim_matches(|character: char| character.is_whitespace() || character == '\u{feff}');
+        // Docker's and systemd's readers of an env file differ on whether its quotes are part of the value.
+        let unquoted = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+        let text = unquoted.map_or(text, str::trim);
         let mut address = match text.split_once("://") {
             Some((scheme, rest)) => Self::from_url(scheme, rest, port)?,
             None => Self::from_hosts(text, port)?,
@@ -41,7 +46,7 @@ impl Address {
             None => (Route::Discover, false),
             Some(AMQP_PORT) => (Route::Amqp, false),
             Some(AMQPS_PORT) => (Route::Amqp, true),
-            Some(_) => (Route::JsonRpc { prefix: RPC_PREFIX.into() }, false),
+            Some(_) => (Route::Either, false),
         };
         let chosen = route_of(hosts[0].1);
         if hosts[1..].iter().any(|host| route_of(host.1) != chosen) {
@@ -50,7 +55,15 @@ impl Address {
             ));
         }
         let hosts = with_ports(hosts, port.unwrap_or(AMQP_PORT));
-        Ok(Self { route: chosen.0, secure: chosen.1, hosts, user: None, password: None, options: Vec::new() })
+        Ok(Self {
+            route: chosen.0,
+            secure: chosen.1,
+            hosts,
+            user: None,
+            password: None,
+            options: Vec::new(),
+            has_bare_slash: false,
+        })
     }
 
     fn from_url(scheme: &str, rest: &str, port: Option<u16>) -> Result<Self> {
@@ -70,7 +83,8 @@ impl Address {
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let pairs =
             query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-        let query_may_hold_password = query.contains('@') && !pairs.clone().all(|(name, _)| is_option(name));
+        let query_may_hold_password =
+            query.contains('@') && !pairs.clone().all(|(name, _)| option_name(name).is_some());
         if rest.contains("://") {
             return Err(Error::invalid("the host lists several URLs: give one, with commas between its hosts"));
         }
@@ -82,14 +96,14 @@ impl Address {
         let (credentials, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) =
             credentials.split_once(':').map_or((credentials, None), |(user, password)| (user, Some(password)));
+        if repeats_credentials(credentials, user) {
+            return Err(Error::invalid(
+                "the URL is ambiguous: give the user and the password once, before the first host, or write an @ in the password as %40",
+            ));
+        }
         let mut options = pairs.map(|(name, value)| Ok((decode(name)?, decode(value)?))).collect::<Result<Vec<_>>>()?;
-        if is_amqp && !path.is_empty() {
-            let in_query = options.iter().any(|(name, _)| name.eq_ignore_ascii_case("vhost"));
-            match path {
-                "/" if in_query => {}
-                "/" => options.push(("vhost".into(), "/".into())),
-                _ => options.push(("vhost".into(), decode(&path[1..])?)),
-            }
+        if is_amqp && path.len() > 1 {
+            options.push(("vhost".into(), vhost(path)?));
         }
         Ok(Self {
             route: if is_amqp { Route::Amqp } else { Route::JsonRpc { prefix: rpc_prefix(path)? } },
@@ -98,8 +112,26 @@ impl Address {
             user: (!user.is_empty()).then(|| decode(user)).transpose()?,
             password: password.map(decode).transpose()?,
             options,
+            has_bare_slash: is_amqp && path == "/",
         })
     }
+}
+
+/// Whether all that comes before the last @ reads as `user:password@host,user:password`.
+fn repeats_credentials(credentials: &str, user: &str) -> bool {
+    credentials.split('@').skip(1).filter_map(|between| between.split_once(',')).any(|(host, next_login)| {
+        split_host(host.trim()).is_ok() && (next_login.contains(':') || next_login.trim() == user)
+    })
+}
+
+/// `path` starts with a slash. A second one right after it is how people write a vhost such as `/orders`.
+fn vhost(path: &str) -> Result<String> {
+    if path.trim_start_matches('/').contains('/') {
+        return Err(Error::invalid(
+            "the URL's path has more than the vhost: leave out the exchange that Symfony puts after it, or write a / in the vhost as %2F",
+        ));
+    }
+    decode(&path[1..])
 }
 
 fn rpc_prefix(path: &str) -> Result<String> {
@@ -141,6 +173,7 @@ fn split_host(text: &str) -> Result<(String, Option<u16>)> {
                 return Err(Error::invalid("the host is ambiguous: put an IPv6 address in brackets, as in [::1]:5672"));
             }
             Some(address) => return Ok((address, None)),
+            None if port.trim().is_empty() => (name.trim(), None),
             None => (name.trim(), Some(check_port(port.trim().parse().map_err(|_| bad_port())?)?)),
         },
     };

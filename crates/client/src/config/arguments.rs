@@ -28,19 +28,29 @@ impl Default for Arguments<'_> {
     }
 }
 
-pub const OPTION_NAMES: [&str; 10] = [
+pub const OPTION_NAMES: [&str; 15] = [
+    "vhost",
+    "call_timeout",
+    "session_timeout",
+    "connection_timeout",
     "connection_name",
     "heartbeat",
+    "password_file",
+    "delay_prefix",
     "cacertfile",
     "certfile",
     "keyfile",
+    "key_passphrase",
     "server_name_indication",
+    "verify",
     "auth_mechanism",
-    "vhost",
-    "session_timeout",
-    "call_timeout",
 ];
 
-pub fn is_option(name: &str) -> bool {
-    OPTION_NAMES.iter().any(|known| known.eq_ignore_ascii_case(name))
+/// What Symfony's and ext-amqp's addresses call three of them.
+const ALIASES: [(&str, &str); 3] = [("cacert", "cacertfile"), ("cert", "certfile"), ("key", "keyfile")];
+
+/// The option that `given` means.
+pub fn option_name(given: &str) -> Option<&'static str> {
+    let mut names = OPTION_NAMES.into_iter().map(|name| (name, name)).chain(ALIASES);
+    names.find(|(spelling, _)| spelling.eq_ignore_ascii_case(given.trim())).map(|(_, name)| name)
 }

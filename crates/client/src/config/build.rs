@@ -18,6 +18,7 @@ pub struct Config {
     pub call_timeout: Duration,
     pub heartbeat: u16,
     pub connection_name: Option<String>,
+    pub delay_prefix: Option<String>,
 }
 
 impl Config {
@@ -26,25 +27,37 @@ impl Config {
         let address = Address::parse(arguments.host, port)?;
         let options = Options::gather(&arguments, &address)?;
         let tls = options.tls(&address)?;
-        let vhost = options.vhost.unwrap_or_else(|| arguments.vhost.into());
-        check_short("the vhost", vhost.as_bytes())?;
-        let user = address.user.unwrap_or_else(|| arguments.user.into());
-        let password = address.password.unwrap_or_else(|| arguments.password.into());
+        check_short("the vhost", options.vhost.as_bytes())?;
+        let password = match options.password_file {
+            Some(_) => String::new(),
+            None => address.password.unwrap_or_else(|| arguments.password.into()),
+        };
+        let access = Access {
+            is_port_guessed: address.route == Route::Discover,
+            route: address.route,
+            hosts: address.hosts,
+            vhost: options.vhost,
+            user: address.user.unwrap_or_else(|| arguments.user.into()),
+            password: Secret(password),
+            password_file: options.password_file,
+            tls,
+            connection_timeout: options.connection_timeout,
+        };
         Ok(Self {
-            access: Access { route: address.route, hosts: address.hosts, vhost, user, password: Secret(password), tls }
-                .checked()?,
+            access: access.checked()?,
             session_timeout: options.session_timeout,
             call_timeout: options.call_timeout,
             heartbeat: options.heartbeat,
             connection_name: options.connection_name,
+            delay_prefix: options.delay_prefix,
         })
     }
 
-    pub fn login(&self) -> Login {
+    pub fn login(&self, password: &Secret) -> Login {
         let access = &self.access;
         let mut login = match access.tls.as_ref().is_some_and(|tls| tls.external) {
             true => Login::external(&access.vhost),
-            false => Login::plain(&access.user, &access.password.0, &access.vhost),
+            false => Login::plain(&access.user, &password.0, &access.vhost),
         };
         login.connection_name = self.connection_name.clone();
         login

@@ -6,50 +6,67 @@ use std::time::Duration;
 use vorpal_bunny_proto::wire::check_short;
 use vorpal_bunny_proto::{Error, Quoted, Result};
 
-use super::access::{Route, Tls};
+use super::access::{Route, Secret, Tls};
 use super::address::Address;
-use super::arguments::{Arguments, OPTION_NAMES};
+use super::arguments::{Arguments, OPTION_NAMES, option_name};
 
-/// The last three have arguments of their own.
-const ARRAY_NAMES: &[&str] = OPTION_NAMES.split_at(7).0;
 const MAX_CALL_TIMEOUT: f64 = 86_400.0;
 /// As it is, and in Base64.
 const PEM_STARTS: [&str; 2] = ["-----BEGIN", "LS0tLS1CRUdJT"];
 
 pub struct Options {
-    pub vhost: Option<String>,
+    pub vhost: String,
     pub session_timeout: u32,
     pub call_timeout: Duration,
     pub heartbeat: u16,
     pub connection_name: Option<String>,
+    pub connection_timeout: Option<Duration>,
+    pub password_file: Option<PathBuf>,
+    pub delay_prefix: Option<String>,
     tls: Tls,
+    asks_to_verify: bool,
 }
 
 impl Options {
     pub fn gather(arguments: &Arguments, address: &Address) -> Result<Self> {
         let mut options = Self {
-            vhost: None,
+            vhost: if arguments.vhost.is_empty() { "/" } else { arguments.vhost }.into(),
             session_timeout: session_timeout(Some(arguments.session_timeout))?,
             call_timeout: call_timeout(Some(arguments.call_timeout))?,
             heartbeat: 30,
             connection_name: None,
+            connection_timeout: None,
+            password_file: None,
+            delay_prefix: None,
             tls: Tls::default(),
+            asks_to_verify: false,
         };
-        options.apply(arguments.options, ARRAY_NAMES)?;
-        options.apply(&address.options, &OPTION_NAMES)?;
+        options.apply(arguments.options)?;
+        let names_vhost = |(name, value): &(String, String)| option_name(name) == Some("vhost") && !value.is_empty();
+        if address.has_bare_slash && options.vhost != "/" && !address.options.iter().any(names_vhost) {
+            return Err(Error::invalid(format!(
+                "the vhost is ambiguous: the URL's final slash means '/', and {} is given beside it; remove one of them",
+                Quoted(options.vhost.as_bytes())
+            )));
+        }
+        options.apply(&address.options)?;
         Ok(options)
     }
 
-    fn apply(&mut self, pairs: &[(String, String)], allowed: &[&'static str]) -> Result<()> {
+    fn apply(&mut self, pairs: &[(String, String)]) -> Result<()> {
         let mut seen = Vec::new();
         for (given, value) in pairs {
-            let name = *allowed.iter().find(|name| name.eq_ignore_ascii_case(given.trim())).ok_or_else(|| {
+            let name = option_name(given).ok_or_else(|| {
                 Error::invalid(format!(
                     "unknown option {}; the options are {}",
                     Quoted(given.as_bytes()),
-                    allowed.join(", ")
+                    OPTION_NAMES.join(", ")
                 ))
             })?;
+            // This is what an unset variable leaves.
+            if value.trim().is_empty() {
+                continue;
+            }
             if seen.iter().any(|(other, earlier)| *other == name && *earlier != value) {
                 return Err(Error::invalid(format!("{name} is given twice, with different values")));
             }
@@ -70,7 +87,7 @@ impl Options {
             std::path::absolute(trimmed).map(Some).map_err(|error| Error::invalid(format!("{name}: {error}")))
         };
         match name {
-            "vhost" => self.vhost = Some(value.into()),
+            "vhost" => self.vhost = value.into(),
             "session_timeout" => self.session_timeout = session_timeout(trimmed.parse().ok())?,
             "call_timeout" => self.call_timeout = call_timeout(trimmed.parse().ok())?,
             "heartbeat" => {
@@ -80,6 +97,18 @@ impl Options {
             "connection_name" => {
                 check_short(name, value.as_bytes())?;
                 self.connection_name = Some(value.into());
+            }
+            "connection_timeout" => self.connection_timeout = connection_timeout(trimmed.parse().ok())?,
+            "password_file" => self.password_file = path()?,
+            "delay_prefix" => self.delay_prefix = Some(trimmed.into()),
+            "key_passphrase" => self.tls.key_passphrase = Some(Secret(value.trim_end_matches(['\r', '\n']).into())),
+            "verify" if matches!(&*trimmed.to_ascii_lowercase(), "verify_peer" | "true" | "1") => {
+                self.asks_to_verify = true
+            }
+            "verify" => {
+                return Err(Error::invalid(
+                    "verify must be verify_peer, as the server's certificate is always verified: name its CA in cacertfile",
+                ));
             }
             "cacertfile" => self.tls.cacertfile = path()?,
             "certfile" => self.tls.certfile = path()?,
@@ -103,10 +132,10 @@ impl Options {
 
     pub fn tls(&self, address: &Address) -> Result<Option<Box<Tls>>> {
         let tls = &self.tls;
-        let complaint = if !address.secure && *tls != Tls::default() {
-            "cacertfile, certfile, keyfile, server_name_indication and auth_mechanism=external need TLS: use amqps:// or https://"
-        } else if tls.certfile.is_none() && (tls.keyfile.is_some() || tls.external) {
-            "keyfile and auth_mechanism=external need certfile"
+        let complaint = if !address.secure && (*tls != Tls::default() || self.asks_to_verify) {
+            "cacertfile, certfile, keyfile, key_passphrase, server_name_indication, verify and auth_mechanism=external need TLS: use amqps:// or https://"
+        } else if tls.certfile.is_none() && (tls.keyfile.is_some() || tls.key_passphrase.is_some() || tls.external) {
+            "keyfile, key_passphrase and auth_mechanism=external need certfile"
         } else if tls.external && address.route != Route::Amqp {
             "auth_mechanism=external needs amqps://"
         } else {
@@ -124,4 +153,12 @@ fn session_timeout(seconds: Option<i64>) -> Result<u32> {
 fn call_timeout(seconds: Option<f64>) -> Result<Duration> {
     (seconds.filter(|seconds| *seconds > 0.0 && *seconds <= MAX_CALL_TIMEOUT).map(Duration::from_secs_f64))
         .ok_or_else(|| Error::invalid(format!("call_timeout must be above 0 and at most {MAX_CALL_TIMEOUT} seconds")))
+}
+
+/// RabbitMQ's URIs give it in milliseconds, and PHP's clients in seconds. Nobody means under 100 ms or over 100 s.
+fn connection_timeout(number: Option<f64>) -> Result<Option<Duration>> {
+    let seconds = number.map(|number| if number < 100.0 { number } else { number / 1000.0 });
+    let seconds = (seconds.filter(|seconds| (0.0..=MAX_CALL_TIMEOUT).contains(seconds)))
+        .ok_or_else(|| Error::invalid("connection_timeout must be seconds below 100, or milliseconds up to a day"))?;
+    Ok((seconds > 0.0).then(|| Duration::from_secs_f64(seconds)))
 }

@@ -4,3 +4,4 @@ mod service;
 mod transport;
 
 pub use service::{Answer, Service};
+pub use transport::SPEAKS_AMQP;

@@ -12,8 +12,8 @@ use vorpal_bunny_proto::jsonrpc::{
 use vorpal_bunny_proto::{Error, Kind, Result};
 
 use super::transport::{Exchange, Line};
-use crate::config::{AMQP_PORT, Config, Host};
-use crate::net::{Endpoint, Stream, time_left};
+use crate::config::{AMQP_PORT, Config, Host, Password, RPC_PREFIX, Route};
+use crate::net::{CLOSE_TIMEOUT, Endpoint, time_left};
 
 /// The plugin's errors quote the whole request.
 const MAX_REPLY: u64 = 64 << 20;
@@ -28,13 +28,25 @@ pub struct Service {
     /// Where calls go: the factory, or once open, the session's token.
     url: ureq::http::Uri,
     last_id: u64,
+    last_status: u16,
+    /// What the session was opened with.
+    password: Option<Password>,
 }
 
 impl Service {
-    pub fn new(endpoint: Endpoint, connected: Stream, prefix: &str) -> Result<Self> {
+    pub fn connect(endpoint: Endpoint, prefix: &str, deadline: Instant) -> Result<Self> {
+        let connected = endpoint.connect(deadline)?;
         let base = format!("http{}://{}{prefix}/", if endpoint.is_secure() { "s" } else { "" }, endpoint.host);
         let line = Line::new(endpoint);
-        Ok(Self { agent: line.agent(connected), line, url: url(&base, FACTORY)?, base, last_id: 0 })
+        Ok(Self {
+            agent: line.agent(connected),
+            line,
+            url: url(&base, FACTORY)?,
+            base,
+            last_id: 0,
+            last_status: 0,
+            password: None,
+        })
     }
 
     /// Whether the server is RabbitMQ's JSON-RPC service. It is sent no credentials.
@@ -47,8 +59,16 @@ impl Service {
     pub fn open(&mut self, config: &Config, deadline: Instant) -> Result<Option<Announcement>> {
         let access = &config.access;
         self.url = url(&self.base, FACTORY)?;
-        let params = (&access.user, &access.password.0, config.session_timeout, &access.vhost);
-        let opened: Opened = self.call("open", params, deadline)?.map_err(|fault| open_refusal(&fault))?;
+        let password = self.password.insert(Password::current(access)?).secret.0.clone();
+        let params = (&access.user, password, config.session_timeout, &access.vhost);
+        let answer =
+            self.call("open", params, deadline).and_then(|answer| answer.map_err(|fault| open_refusal(&fault)));
+        let opened: Opened = answer.map_err(|error| match &access.route {
+            Route::JsonRpc { prefix } if prefix != RPC_PREFIX && self.last_status == 404 => error.context(format_args!(
+                "nothing is served at {prefix}: the URL's path is the RPC prefix, usually {RPC_PREFIX}, and a vhost goes in ?vhost="
+            )),
+            _ => error,
+        })?;
         self.url = url(&self.base, &opened.service)?;
         Ok(opened.gateway)
     }
@@ -68,6 +88,12 @@ impl Service {
         bytes: impl Iterator<Item = &'a [u8]>,
         deadline: Instant,
     ) -> Answer<T> {
+        // A gateway knows a login by its password, so a new one needs a new session.
+        if self.password.as_mut().is_some_and(Password::refresh) {
+            self.close(deadline.min(Instant::now() + CLOSE_TIMEOUT));
+            self.line.exchange.lock().was_sent = false;
+            return Err(Error::unreachable("password_file has changed"));
+        }
         let request = self.request(method, [(); 0]);
         let parts = [&request[..], b"\n"].into_iter().chain(bytes.map(|part| part as &[u8]));
         self.post(additions::CONTENT_TYPE, parts.collect(), deadline)
@@ -106,6 +132,7 @@ impl Service {
             let failure = self.line.exchange.lock().failure.take();
             failure.unwrap_or_else(|| not_json_rpc(&self.line.endpoint.host, "something other than HTTP"))
         })?;
+        self.last_status = status.into();
         Reply::read(&body, self.last_id)
             .filter(|answer| status == 200 || answer.is_err())
             .or_else(|| (status == TOO_LARGE).then(|| Err(Fault::with_cause(TOO_LARGE, too_large_for_proxy()))))

@@ -15,6 +15,7 @@ use vorpal_bunny_proto::{Error, Result};
 
 use crate::net::{Endpoint, Stream};
 
+pub const SPEAKS_AMQP: &str = "this port speaks AMQP, not JSON-RPC";
 const INPUT_BUFFER: usize = 8192;
 const OUTPUT_BUFFER: usize = 65_536;
 /// Output up to this size waits for what follows it.
@@ -147,7 +148,7 @@ impl Transport for Connection {
             if self.buffers.input().starts_with(b"AMQP") {
                 let host = &self.line.endpoint.host;
                 let scheme = if self.line.endpoint.is_secure() { "amqps" } else { "amqp" };
-                return Err(Error::unreachable(format!("this port speaks AMQP, not JSON-RPC: use {scheme}://{host}")));
+                return Err(Error::unreachable(format!("{SPEAKS_AMQP}: use {scheme}://{host}")));
             }
             Ok(true)
         })

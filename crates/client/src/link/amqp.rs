@@ -9,7 +9,7 @@ use vorpal_bunny_proto::{Error, Kind, Result};
 
 use super::interface::{Link, PublishId};
 use crate::config::Config;
-use crate::net::Rotation;
+use crate::net::Endpoint;
 use crate::socket::Socket;
 
 /// So that a peer that never stops talking cannot hold up a call.
@@ -28,9 +28,9 @@ pub struct AmqpLink {
 }
 
 impl AmqpLink {
-    pub fn open(config: &Config, rotation: &mut Rotation, deadline: Instant) -> Result<Self> {
+    pub fn open(endpoint: &Endpoint, config: &Config, deadline: Instant) -> Result<Self> {
         // An idle worker cannot send heartbeats.
-        let socket = Socket::open(config, 0, rotation, deadline)?;
+        let socket = Socket::open_at(endpoint, config, 0, deadline)?;
         Ok(Self {
             socket,
             channel: ConfirmChannel::new(1),
@@ -45,6 +45,7 @@ impl AmqpLink {
         if self.is_closed {
             return Err(Error::unreachable("the broker closed the connection"));
         }
+        self.socket.renew_secret();
         for _ in 0..MAX_CATCH_UP_READS {
             self.handle_events(outbox)?;
             if !self.socket.read()? {

@@ -2,15 +2,16 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::sync::mpsc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use vorpal_bunny_proto::{Error, Kind, Result};
 
 use super::deadline::time_left;
+use super::listener::{Listener, is_this_machine};
 use super::stream::{self, Stream};
 use super::threads::spawn_without_signals;
 use super::tls;
-use crate::config::{Access, Host};
+use crate::config::{AMQP_PORT, Access, Host};
 
 const LOCALHOST: &str = "localhost";
 
@@ -20,12 +21,60 @@ pub struct Endpoint {
     pub host: Host,
     address: SocketAddr,
     tls: Option<tls::Connector>,
+    /// The port is our guess, and on this machine, where any user may have taken it.
+    needs_trusted_owner: bool,
+    connection_timeout: Option<Duration>,
 }
 
 impl Endpoint {
     pub fn connect(&self, deadline: Instant) -> Result<Stream> {
-        let tls = self.tls.as_ref().map(|connector| connector.start(&self.host)).transpose()?;
-        Stream::connect(self.address, tls, deadline)
+        let deadline = self.connection_timeout.map_or(deadline, |timeout| deadline.min(Instant::now() + timeout));
+        let tls = self.tls.as_ref().map(|connector| connector.start(&self.host).map(Box::new)).transpose()?;
+        if !self.needs_trusted_owner {
+            return Stream::connect(self.address, tls, deadline);
+        }
+        // A listener that was there before the connection was made, and is there after, is the one that got it.
+        let before = self.trusted_listener();
+        let stream = Stream::connect(self.address, tls, deadline)?;
+        match (before?, self.trusted_listener()?) {
+            (Some(before), Some(after)) if before == after => Ok(stream),
+            _ => Err(self.distrust("it cannot be seen who took the connection")),
+        }
+    }
+
+    fn trusted_listener(&self) -> Result<Option<Listener>> {
+        match Listener::at(self.address) {
+            Ok(Some(listener)) if !listener.is_trusted() => Err(self.distrust(&format!(
+                "it belongs to {}, who is neither root, a system account nor this process's user",
+                listener.owner()
+            ))),
+            Ok(listener) => Ok(listener),
+            Err(error) => Err(self.distrust(&format!("the kernel does not say whose it is ({error})"))),
+        }
+    }
+
+    fn distrust(&self, why: &str) -> Error {
+        let (host, scheme) = (&self.host, if self.host.port == AMQP_PORT { "amqp" } else { "http" });
+        Error::unreachable(format!(
+            "port {} was sent no password, as {why}: to trust it, use {scheme}://{host}",
+            host.port
+        ))
+    }
+
+    /// Why the port's owner is not trusted, if so.
+    pub fn objection(&self) -> Option<Error> {
+        self.needs_trusted_owner.then(|| self.trusted_listener().err()).flatten()
+    }
+
+    pub fn on_port(&self, port: u16) -> Self {
+        let host = Host { port, ..self.host.clone() };
+        let mut address = self.address;
+        address.set_port(port);
+        Self { host, address, ..self.clone() }
+    }
+
+    pub fn is_on_this_machine(&self) -> bool {
+        is_this_machine(self.address.ip())
     }
 
     /// Fails where the host's name has moved on, so that the caller starts afresh.
@@ -70,7 +119,14 @@ impl Rotation {
             first_success(addresses.into_iter(), deadline, |address, share| {
                 // Its two addresses are one machine, so the second is no way around a slow first.
                 let deadline = if host.name == LOCALHOST { deadline } else { share };
-                open(Endpoint { host: host.clone(), address, tls: tls.clone() }, deadline)
+                let endpoint = Endpoint {
+                    host: host.clone(),
+                    address,
+                    tls: tls.clone(),
+                    needs_trusted_owner: access.is_port_guessed && is_this_machine(address.ip()),
+                    connection_timeout: access.connection_timeout,
+                };
+                open(endpoint, deadline)
             })
             .map_err(|error| error.context(format_args!("cannot connect to {host}")))
         })

@@ -2,9 +2,10 @@
 
 mod deadline;
 mod dial;
+mod listener;
 mod stream;
 mod threads;
-mod tls;
+pub mod tls;
 
 pub use deadline::{CLOSE_TIMEOUT, time_left};
 pub use dial::{Endpoint, Rotation, check_tls_files};

@@ -48,6 +48,8 @@ pub struct Connection {
     frame_max: usize,
     heartbeat: u16,
     blocked: Option<Error>,
+    /// New secrets that the broker has yet to accept.
+    secrets_in_flight: u32,
     partials: Vec<Partial>,
     spare_body: Vec<u8>,
     last_heard: Instant,
@@ -63,6 +65,7 @@ impl Connection {
             frame_max: FRAME_MAX,
             heartbeat,
             blocked: None,
+            secrets_in_flight: 0,
             partials: Vec::new(),
             spare_body: Vec::new(),
             last_heard: now,
@@ -89,7 +92,7 @@ impl Connection {
 
     /// Whether to hand over another message. Those held back are known not to have been sent.
     pub fn wants_messages(&self) -> bool {
-        self.blocked.is_none() && !self.output.is_full()
+        self.blocked.is_none() && self.secrets_in_flight == 0 && !self.output.is_full()
     }
 
     /// Offers pending bytes to `sink`, which returns how many it took.
@@ -118,6 +121,13 @@ impl Connection {
         check_properties_fit(message.encoded_properties().len(), self.frame_max)?;
         self.output.publish(channel, message, self.frame_max);
         Ok(())
+    }
+
+    /// Gives the broker a new password or token. It closes the connection over one that it refuses, so messages are
+    /// held back until it has answered.
+    pub fn update_secret(&mut self, secret: &str) {
+        self.send(0, &Method::ConnectionUpdateSecret { secret: secret.into(), reason: "password_file changed".into() });
+        self.secrets_in_flight += 1;
     }
 
     pub fn close(&mut self) {
@@ -217,6 +227,7 @@ impl Connection {
                     format!("the broker has blocked publishing: {}", Printable(&reason)),
                 ));
             }
+            (Method::ConnectionUpdateSecretOk {}, None) if self.secrets_in_flight > 0 => self.secrets_in_flight -= 1,
             (Method::ConnectionUnblocked {}, _) => self.blocked = None,
             (Method::ConnectionClose { code, reason, class, .. }, login) => {
                 self.output.method(0, &Method::ConnectionCloseOk {});

@@ -67,6 +67,9 @@ impl Login {
         let (user, vhost) = (Quoted(self.user.as_bytes()), Quoted(self.vhost.as_bytes()));
         match code {
             403 if self.mechanism == "EXTERNAL" => error.context("the broker has no user for this client certificate"),
+            403 if self.response.last().is_some_and(u8::is_ascii_whitespace) => error.context(format_args!(
+                "the broker refused user {user}, whose password ends in a newline or a space: trim() it, or use password_file"
+            )),
             403 if self.user == "guest" => error.context(
                 "the broker refused user 'guest': check the password, and from another machine use a user of your own, \
                  since guest may log in from localhost only",
@@ -84,7 +87,7 @@ impl Login {
 pub fn wrong_protocol(first_bytes: &[u8]) -> Option<Error> {
     let advice = match first_bytes {
         [b'H', b'T', b'T', b'P', ..] => {
-            "this port speaks HTTP: AMQP is usually on 5672, and a gateway takes an http:// URL"
+            "this port speaks HTTP: if it is the management port, AMQP is usually on 5672, and a gateway takes an http:// URL"
         }
         [0x15, 0x03, ..] => "this port speaks TLS: use amqps://",
         [b'A', b'M', b'Q', b'P', ..] => "the server does not speak AMQP 0-9-1",

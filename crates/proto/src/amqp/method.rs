@@ -106,6 +106,8 @@ methods! {
     10 51 "connection.close_ok" ConnectionCloseOk {}
     10 60 "connection.blocked" ConnectionBlocked { reason: name }
     10 61 "connection.unblocked" ConnectionUnblocked {}
+    10 70 "connection.update_secret" ConnectionUpdateSecret { secret: text, reason: name }
+    10 71 "connection.update_secret_ok" ConnectionUpdateSecretOk {}
     20 10 "channel.open" ChannelOpen { out_of_band: name }
     20 11 "channel.open_ok" ChannelOpenOk { channel_id: text }
     20 40 "channel.close" ChannelClose { code: short, reason: name, class: short, method: short }

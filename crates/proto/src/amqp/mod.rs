@@ -16,5 +16,5 @@ pub use accepted::Accepted;
 pub use call_channel::CallChannel;
 pub use confirm_channel::ConfirmChannel;
 pub use connection::{Connection, Content, Event};
-pub use handshake::Login;
+pub use handshake::{Login, wrong_protocol};
 pub use method::{FieldReader, FieldWriter, Method};
