@@ -1,25 +1,29 @@
-//! Makes `fork()` wait until no thread of ours is in OpenSSL, whose locks the child would inherit.
+//! Makes `fork()` wait until no thread of ours is in OpenSSL or starting a name lookup, whose locks the child would inherit.
 
 use std::cell::Cell;
 use std::sync::Once;
 
 use vorpal_bunny_client::net::tls;
 
+use crate::environment;
+
 thread_local! {
     static PAUSE: Cell<Option<tls::Pause>> = const { Cell::new(None) };
 }
 
 /// Apache starts the module again on each reload, and a second set of handlers would wait for the first.
-pub fn guard_openssl() {
+pub fn guard() {
     static REGISTERED: Once = Once::new();
     // SAFETY: the module is never unmapped, so the handlers stay valid.
     REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) });
 }
 
 extern "C" fn before() {
+    environment::begin_turn();
     PAUSE.try_with(|pause| pause.set(Some(tls::pause()))).ok();
 }
 
 extern "C" fn after() {
     PAUSE.try_with(Cell::take).ok();
+    environment::end_turn();
 }

@@ -1,11 +1,11 @@
 //! The PHP extension, in floors that import only downwards:
 //!
 //! ```text
-//! lifecycle, info   the module's hooks
-//! classes/          the methods that PHP code calls
-//! request/          what the running request has in hand
-//! convert/          PHP's values to ours, and back
-//! zend/             the engine
+//! lifecycle, info, environment   the module's hooks
+//! classes/                       the methods that PHP code calls
+//! request/                       what the running request has in hand
+//! convert/                       PHP's values to ours, and back
+//! zend/                          the engine
 //! ```
 //!
 //! A fatal error in PHP code jumps over Rust's destructors. So each method converts its arguments,
@@ -13,6 +13,7 @@
 
 mod classes;
 mod convert;
+mod environment;
 mod forks;
 mod info;
 mod lifecycle;

@@ -9,7 +9,7 @@ use vorpal_bunny_client::net::tls;
 
 use crate::request::{self, SESSIONS};
 use crate::zend::sapi;
-use crate::{classes, forks};
+use crate::{classes, environment, forks};
 
 const SUCCESS: c_int = 0;
 const FAILURE: c_int = -1;
@@ -25,7 +25,8 @@ pub extern "C" fn module_startup(_: c_int, _: c_int) -> c_int {
         return FAILURE;
     }
     tls::set_available(true);
-    forks::guard_openssl();
+    forks::guard();
+    environment::install();
     // SAFETY: in MINIT no request is running.
     let deactivate = unsafe { &mut (*ext_php_rs_sapi_module()).deactivate };
     if sapi::is(c"fpm-fcgi") && deactivate.is_some() {
@@ -45,12 +46,14 @@ pub extern "C" fn module_shutdown(_: c_int, _: c_int) -> c_int {
 }
 
 pub extern "C" fn request_shutdown(_: c_int, _: c_int) -> c_int {
+    environment::before_it_is_restored();
     // Saved even if nothing is deferred yet, since a session's write handler may still run.
     catch_unwind(|| request::with(|request| request.error_log = sapi::error_log())).map_or(FAILURE, |()| SUCCESS)
 }
 
 /// Runs once no PHP code can run any more.
 pub extern "C" fn post_deactivate() -> c_int {
+    environment::end_turn();
     // SAFETY: a read on the request's thread. Opcache clears the hook while it preloads.
     let is_hooked = FPM_DEACTIVATE.lock().is_some() && unsafe { (*ext_php_rs_sapi_module()).deactivate.is_some() };
     if is_hooked { SUCCESS } else { catch_unwind(|| finish_request(None)).map_or(FAILURE, |()| SUCCESS) }
@@ -66,16 +69,14 @@ extern "C" fn after_response() -> c_int {
 
 fn finish_request(fallback_log: Option<&CStr>) {
     let mut ended = request::take();
-    let (request_log, failures) = (ended.error_log.take(), ended.finish());
-    if failures.is_empty() {
-        return;
-    }
-    match (request_log, fallback_log) {
-        (Some(path), _) => sapi::with_error_log(&path, || request::report_failures(&failures)),
+    let request_log = ended.error_log.take();
+    ended.finish(|failures| match (request_log, fallback_log) {
+        _ if failures.is_empty() => {}
+        (Some(path), _) => sapi::with_error_log(&path, || request::report_failures(failures)),
         (None, Some(fallback)) if sapi::error_log().is_none() => {
-            request::report_failures(&failures);
-            sapi::with_error_log(fallback, || request::log_failures(&failures));
+            let lines = request::log_failures(failures);
+            sapi::with_error_log(fallback, || lines.iter().for_each(|line| sapi::log(line)));
         }
-        (None, _) => request::report_failures(&failures),
-    }
+        (None, _) => request::report_failures(failures),
+    });
 }

@@ -39,7 +39,68 @@ final class DeadlineTest extends BrokerTestCase
 
         [['exception' => $cause]] = $failed->failures;
         self::assertSame([UnconfirmedException::class, 'mine'], [$cause::class, $cause->message_id]);
-        self::assertThrows(FlushException::class, $patient->flush(...));
+        $proxy->release();
+        self::assertSame(1, $patient->flush());
+        self::assertQueueHolds(['warm', 'x', 'x'], $queue);
+    }
+
+    public static function hastyCalls(): iterable
+    {
+        return self::onEachRoute([
+            'publish' => [fn (VorpalBunny $hasty) => $hasty->publish('', 'nowhere', 'x', mandatory: false)],
+            'topology' => [fn (VorpalBunny $hasty) => $hasty->inspectQueue('any')],
+            'flush' => [function (VorpalBunny $hasty): void {
+                $hasty->publishDeferred('', 'nowhere', 'x', mandatory: false);
+                $hasty->flush();
+            }],
+        ]);
+    }
+
+    /** @dataProvider hastyCalls */
+    public function testAHastyObjectsTimeoutDoesNotFailAPatientOne(Route $route, callable $call): void
+    {
+        [$patient, $timeOut, $proxy, $queue] = $this->hiccup($route, $call);
+
+        $timeOut();
+        $proxy->release();
+
+        self::assertTrue($patient->publish('', $queue, 'after'));
+        self::assertQueueHolds(['warm', 'after'], $queue);
+    }
+
+    /** @dataProvider hastyCalls */
+    public function testAHastyObjectsTimeoutLeavesWhatAPatientOneDeferred(Route $route, callable $call): void
+    {
+        [$patient, $timeOut, $proxy, $queue] = $this->hiccup($route, $call);
+        array_map(fn (string $body) => $patient->publishDeferred('', $queue, $body), ['one', 'two']);
+
+        $timeOut();
+        $proxy->release();
+
+        self::assertSame(2, $patient->flush());
+        self::assertQueueHolds(['warm', 'one', 'two'], $queue);
+        self::assertSame(1, $proxy->accepted());
+    }
+
+    /** @dataProvider routes */
+    public function testAPatientObjectWaitsForABrokerThatAHastyOneGaveUpOn(Route $route): void
+    {
+        [$proxy, $queue] = [new Proxy(self::port($route)), $this->queue()];
+        $script = Php::start(<<<'PHP'
+            ($patient = new VorpalBunny($url, call_timeout: 20))->publish('', $queue, 'warm');
+            echo 'warm ';
+            while (@fsockopen('127.0.0.1', $port)) { usleep(10_000); }
+            try { (new VorpalBunny($url, call_timeout: 0.2))->inspectQueue($queue); } catch (Exception) { echo 'gone'; }
+            $patient->publish('', $queue, 'back');
+            PHP, ['url' => self::url($route, via: $proxy), 'port' => $port = $proxy->port, 'queue' => $queue]);
+        $script->waitForOutput('warm');
+        $proxy = null;
+        $script->waitForOutput('gone');
+
+        $proxy = new Proxy(self::port($route), $port);
+
+        self::assertSame(0, $script->wait(), $script->errors());
+        self::assertQueueHolds(['warm', 'back'], $queue);
     }
 
     /** @dataProvider routes */
@@ -103,6 +164,24 @@ final class DeadlineTest extends BrokerTestCase
             PHP, ['url' => self::url($route, via: $proxy), 'queue' => $queue]);
 
         self::assertQueueHolds(['patient', 'hasty'], $queue);
+    }
+
+    /** Holds back a warm session's answers. The closure makes $call time out on an object that allows 0.2 s. */
+    private function hiccup(Route $route, callable $call): array
+    {
+        [$proxy, $queue] = [new Proxy(self::port($route)), $this->queue()];
+        $patient = new VorpalBunny($url = self::url($route, via: $proxy), call_timeout: 10);
+        $patient->publish('', $queue, 'warm');
+        $proxy->now(Proxy::HOLD);
+        $timeOut = fn () => self::assertTakes(0.15, 1, function () use ($call, $url): void {
+            try {
+                $call(new VorpalBunny($url, call_timeout: 0.2));
+                self::fail('No answer can have come');
+            } catch (FlushException | UnavailableException | UnconfirmedException) {
+                // Which of them depends on the call, and on how far its message got.
+            }
+        });
+        return [$patient, $timeOut, $proxy, $queue];
     }
 
     /** A message with BCC travels alone, so these 25 take a tenth of the deadline each. */

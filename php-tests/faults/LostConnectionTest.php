@@ -70,7 +70,12 @@ final class LostConnectionTest extends FaultTestCase
         [$bunny, $queue] = [$this->warm($this->address($link)), $this->queue()];
 
         foreach ($bodies = self::numbers(2000) as $body) {
-            $body === '1000' && $this->firewall = Firewall::sever($this->proxy->port);
+            if ($body === '1000') {
+                // Only what is sent on a dead connection shows it to be dead, and the gateway route sends nothing
+                // while it waits for an answer. So there the first half has to be through.
+                $link === Link::WorkerToBroker || $bunny->inspectQueue($queue);
+                $this->firewall = Firewall::sever($this->proxy->port);
+            }
             $bunny->publishDeferred('', $queue, $body);
         }
 

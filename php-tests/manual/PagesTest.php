@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace VorpalBunny\Tests\Manual;
 
 use VorpalBunny\Tests\Rig\Gateway;
+use VorpalBunny\Tests\Rig\Php;
 use VorpalBunny\Tests\Rig\Process;
 use VorpalBunny\Tests\Rig\Sandbox;
 
@@ -25,6 +26,32 @@ final class PagesTest extends ManualTestCase
                 yield substr($path, strlen(self::ROOT) + 1) => [$blocks];
             }
         }
+    }
+
+    public function testTheSampleForAFailedFlushGoesOnPastASecondFailure(): void
+    {
+        $page = file_get_contents(self::ROOT . '/docs/publishing.md');
+        preg_match('/```php\n([^`]*FlushException[^`]*)```/', $page, $sample);
+        $firstIsBad = <<<'PHP'
+            $vb = new class ('localhost') extends VorpalBunny {
+                public function flush(): int
+                {
+                    try {
+                        return parent::flush();
+                    } finally {
+                        $this->bindQueue('test', 'test_exchange', 'late');
+                    }
+                }
+            };
+            $vb->publishDeferred('no-such', '', 'fails twice');
+            $vb->publishDeferred('test_exchange', 'late', 'fails once');
+            PHP;
+
+        $script = Php::start($firstIsBad . $sample[1]);
+
+        self::assertSame(0, $script->wait(), $script->errors());
+        self::assertStringContainsString('no-such', $script->errors());
+        self::assertContains('fails once', self::observer()->bodies('test'));
     }
 
     /** @dataProvider pages */

@@ -6,7 +6,7 @@ namespace VorpalBunny\Tests\Publishing;
 
 use VorpalBunny;
 use VorpalBunny\{UnavailableException, UnconfirmedException};
-use VorpalBunny\Tests\Rig\{BrokerTestCase, Gateway, Php, Proxy, Route, Wait};
+use VorpalBunny\Tests\Rig\{BrokerTestCase, Gateway, Php, Plugin, Proxy, Route, Wait};
 
 final class SessionTest extends BrokerTestCase
 {
@@ -26,6 +26,47 @@ final class SessionTest extends BrokerTestCase
         self::assertStringContainsString('127.0.0.1:' . self::port($route), $url = $after[0]['url']);
         $counts = ['connected' => true, 'opened' => 1, 'published' => 2, 'failed' => 1];
         self::assertSame([['url' => $url, 'transport' => $route->transport()] + $counts], $after);
+    }
+
+    public static function outages(): iterable
+    {
+        return self::onEachRoute(['gone' => [Proxy::RESET], 'frozen' => [Proxy::HOLD]]);
+    }
+
+    /** @dataProvider outages */
+    public function testASessionWhoseBrokerIsDownIsNotListedAsConnected(Route $route, string $outage): void
+    {
+        $toBroker = new Proxy(self::broker()->port);
+        $gateway = new Gateway("amqp://127.0.0.1:$toBroker->port");
+        $url = $route->url($route === Route::Amqp ? $toBroker->port : $gateway->port);
+        $script = Php::start(<<<'PHP'
+            pcntl_sigprocmask(SIG_BLOCK, [SIGUSR1]);
+            (new VorpalBunny($url))->publish('', $queue, 'x');
+            echo json_encode(VorpalBunny::sessions()[0]['connected']), ' ';
+            pcntl_sigwaitinfo([SIGUSR1]);
+            echo json_encode(VorpalBunny::sessions()[0]['connected']);
+            (new ReflectionExtension('vorpal_bunny'))->info();
+            PHP, ['url' => $url, 'queue' => $this->queue()]);
+        $script->waitForOutput('true ');
+
+        $outage === Proxy::HOLD ? $toBroker->now(Proxy::HOLD) : $toBroker = null;
+        $script->signal(SIGUSR1);
+
+        self::assertSame(0, self::assertTakes(0, 3, $script->wait(...)), $script->errors());
+        self::assertStringMatchesFormat('true false%A, not connected, %A', $script->output());
+    }
+
+    public function testASessionWhosePluginIsGoneIsNotListedAsConnected(): void
+    {
+        $bunny = new VorpalBunny(($plugin = new Plugin())->url());
+        $bunny->publish('', 'test', 'x');
+        $url = "http://guest@127.0.0.1:$plugin->port/rpc?vhost=%2F";
+        $isConnected = fn () => array_column(VorpalBunny::sessions(), 'connected', 'url')[$url];
+        self::assertTrue($isConnected());
+
+        $plugin = null;
+
+        self::assertFalse($isConnected());
     }
 
     /** @dataProvider routes */
@@ -74,8 +115,7 @@ final class SessionTest extends BrokerTestCase
         $threads = Php::evaluate(<<<'PHP'
             $bunny = new VorpalBunny('localhost', $port);
             $bunny->publish('', $queue, 'x');
-            $bunny->publishDeferred('', $queue, 'x');
-            $bunny->flush();
+            $bunny->inspectQueue($queue);
             usleep(200_000);
             return count(glob('/proc/self/task/*'));
             PHP, ['port' => self::port($route), 'queue' => $this->queue()]);

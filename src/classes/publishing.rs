@@ -90,6 +90,7 @@ fn publish_deferred(call: &mut Call) -> Outcome {
         })
     });
     request::report_failures(&orphaned);
+    request::give_way();
     outcome?;
     Ok(Zval::null())
 }

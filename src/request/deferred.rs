@@ -9,9 +9,11 @@ use vorpal_bunny_client::session::{Failure, Session};
 use vorpal_bunny_proto::Result;
 use vorpal_bunny_proto::message::Message;
 
+use super::background_log;
 use super::failures::DeferredFailure;
 use super::ledger::{Charge, Ledger, Origin};
 use super::sessions::SESSIONS;
+use super::termination::Reprieve;
 use crate::zend::engine::{self, FrameId};
 
 /// One object's messages since its last flush.
@@ -38,6 +40,8 @@ pub struct Deferred {
     tallies: BTreeMap<u64, Tally>,
     scopes: Vec<OpenScope>,
     unreported: Vec<DeferredFailure>,
+    /// Inside, None where there can be none.
+    reprieve: Option<Option<Reprieve>>,
 }
 
 impl Deferred {
@@ -58,10 +62,16 @@ impl Deferred {
                 return (Err(error), Vec::new());
             }
         }
+        self.reprieve.get_or_insert_with(Reprieve::begin);
+        background_log::follow_error_log();
         self.last_serial += 1;
         let serial = self.last_serial;
         let tally = self.tallies.entry(owner).or_insert(Tally { first_serial: serial, deferred: 0, reported: 0 });
-        ledger.record(session.start(message), Origin { owner, index: tally.deferred, serial, charge }, config);
+        ledger.record(
+            session.defer(message, background_log::write),
+            Origin { owner, index: tally.deferred, serial, charge },
+            config,
+        );
         tally.deferred += 1;
         (Ok(()), in_order(orphaned))
     }
@@ -70,8 +80,9 @@ impl Deferred {
     pub fn flush_owner(&mut self, config: &Arc<Config>, owner: u64) -> (u64, Vec<DeferredFailure>) {
         let Some(tally) = self.tallies.remove(&owner) else { return (0, Vec::new()) };
         let position = self.position_of(config);
-        flush(&mut self.ledgers[position], config);
-        let failures = self.ledgers[position].take_failures(|origin| origin.owner == owner);
+        let (ledger, is_own) = (&mut self.ledgers[position], |origin: &Origin| origin.owner == owner);
+        SESSIONS.with(config, |session| ledger.flush(session, is_own));
+        let failures = ledger.take_failures(is_own);
         self.ledgers.retain(|ledger| !ledger.is_empty());
         (tally.deferred - tally.reported, in_order(failures))
     }
@@ -126,16 +137,18 @@ impl Deferred {
         self.unreported.extend(failures);
     }
 
-    /// Waits for all that is left, and returns every failure that no one has heard of.
-    pub fn finish(mut self) -> Vec<DeferredFailure> {
+    /// Waits for all that is left, and gives `report` every failure that no one has heard of.
+    pub fn finish(mut self, report: impl FnOnce(&[DeferredFailure])) {
         self.flush_all();
         let failures = self.ledgers.iter_mut().flat_map(|ledger| ledger.take_failures(|_| true)).collect();
         self.unreported.extend(in_order(failures));
-        self.unreported
+        report(&self.unreported);
     }
 
     fn flush_all(&mut self) {
-        self.ledgers.iter_mut().for_each(|ledger| flush(ledger, &ledger.most_patient.clone()));
+        for ledger in &mut self.ledgers {
+            SESSIONS.with(&ledger.most_patient.clone(), |session| ledger.flush(session, |_| true));
+        }
     }
 
     /// The handler that is deferring is the nearest one among the callers, also across a Fiber that it started.
@@ -160,14 +173,7 @@ impl Deferred {
     }
 }
 
-fn flush(ledger: &mut Ledger, config: &Arc<Config>) {
-    SESSIONS.with(config, |session| {
-        session.flush();
-        ledger.update(session);
-    });
-}
-
-fn in_order(mut failures: Vec<(Origin, Failure)>) -> Vec<DeferredFailure> {
+fn in_order(mut failures: Vec<(Origin, Arc<Failure>)>) -> Vec<DeferredFailure> {
     failures.sort_by_key(|(origin, _)| origin.serial);
     failures.into_iter().map(|(origin, failure)| DeferredFailure { index: origin.index, failure }).collect()
 }

@@ -1,7 +1,8 @@
 //! Deferred messages that failed, and how those that no PHP code will hear of are reported.
 
+use std::sync::Arc;
+
 use vorpal_bunny_client::session::Failure;
-use vorpal_bunny_proto::Quoted;
 
 use crate::zend::sapi;
 
@@ -9,7 +10,7 @@ use crate::zend::sapi;
 pub struct DeferredFailure {
     /// Its position among its object's messages since that object's last `flush()`.
     pub index: u64,
-    pub failure: Failure,
+    pub failure: Arc<Failure>,
 }
 
 /// Logs them, and makes a command-line script exit with an error.
@@ -20,13 +21,8 @@ pub fn report_failures(failures: &[DeferredFailure]) {
     }
 }
 
-pub fn log_failures(failures: &[DeferredFailure]) {
-    for DeferredFailure { failure: Failure { message, error }, .. } in failures {
-        sapi::log(&format!(
-            "a deferred message failed (exchange {}, routing key {}, message id {}): {error}",
-            Quoted(message.exchange()),
-            Quoted(message.routing_key()),
-            Quoted(&message.properties().message_id.unwrap_or_default()),
-        ));
-    }
+/// Leaves out those that the background sender has logged. Returns the lines.
+pub fn log_failures(failures: &[DeferredFailure]) -> Vec<String> {
+    let unlogged = failures.iter().filter(|deferred| deferred.failure.mark_logged());
+    unlogged.map(|deferred| deferred.failure.to_string()).inspect(|line| sapi::log(line)).collect()
 }

@@ -37,7 +37,7 @@ pub struct Ledger {
     pub most_patient: Arc<Config>,
     undecided: BTreeMap<PublishId, Origin>,
     /// They take room in the window until they are reported.
-    failed: Vec<(Origin, Failure)>,
+    failed: Vec<(Origin, Arc<Failure>)>,
     failed_bytes: usize,
 }
 
@@ -57,26 +57,34 @@ impl Ledger {
         self.undecided.insert(id, origin);
     }
 
-    /// Takes the verdicts that the session has reached.
-    pub fn update(&mut self, session: &mut Session) {
-        for (id, verdict) in session.take_verdicts() {
+    /// Waits for the verdicts of the chosen messages.
+    pub fn flush(&mut self, session: &mut Session, chosen: impl Fn(&Origin) -> bool) {
+        session
+            .flush(&self.undecided.iter().filter(|(_, origin)| chosen(origin)).map(|(id, _)| *id).collect::<Vec<_>>());
+        self.update(session);
+    }
+
+    /// Takes the verdicts that the session has reached, and returns what it has left.
+    fn update(&mut self, session: &mut Session) -> Backlog {
+        let (verdicts, backlog) = session.take_verdicts();
+        for (id, verdict) in verdicts {
             if let (Some(origin), Err(failure)) = (self.undecided.remove(&id), verdict) {
                 self.failed_bytes += failure.message.record().len();
-                self.failed.push((origin, *failure));
+                self.failed.push((origin, failure));
             }
         }
+        backlog
     }
 
     /// Waits, if the window is full, until there is room for one more message.
     pub fn make_room(&mut self, session: &mut Session) -> Result<()> {
-        self.update(session);
-        let mut waited = Ok(());
+        let (mut backlog, mut waited) = (self.update(session), Ok(()));
         // A message that fails leaves the backlog and keeps its room, so one wait may not be enough.
-        while self.is_full(session.backlog()) && session.backlog().messages > 0 && waited.is_ok() {
+        while self.is_full(backlog) && backlog.messages > 0 && waited.is_ok() {
             waited = session.wait_for_room(|backlog| !self.is_full(backlog));
-            self.update(session);
+            backlog = self.update(session);
         }
-        if !self.is_full(session.backlog()) {
+        if !self.is_full(backlog) {
             return Ok(());
         }
         let cause = waited.err().unwrap_or_else(|| {
@@ -86,11 +94,11 @@ impl Ledger {
         Err(cause.context("the message was not taken, as 10,000 deferred messages or 64 MiB are unsettled"))
     }
 
-    pub fn failures(&self) -> impl Iterator<Item = &(Origin, Failure)> {
+    pub fn failures(&self) -> impl Iterator<Item = &(Origin, Arc<Failure>)> {
         self.failed.iter()
     }
 
-    pub fn take_failures(&mut self, chosen: impl Fn(&Origin) -> bool) -> Vec<(Origin, Failure)> {
+    pub fn take_failures(&mut self, chosen: impl Fn(&Origin) -> bool) -> Vec<(Origin, Arc<Failure>)> {
         let taken: Vec<_> = self.failed.extract_if(.., |(origin, _)| chosen(origin)).collect();
         self.failed.shrink_to_fit();
         self.failed_bytes -= taken.iter().map(|(_, failure)| failure.message.record().len()).sum::<usize>();

@@ -4,6 +4,7 @@
 //! all that has to be freed or closed, frames and PHP objects hold only handles to it, and the end of the request
 //! drops it whatever has happened.
 
+mod background_log;
 mod deferred;
 mod failures;
 mod handles;
@@ -13,9 +14,11 @@ mod runs;
 mod sessions;
 mod signals;
 mod state;
+mod termination;
 
 pub use failures::{DeferredFailure, log_failures, report_failures};
 pub use handles::{Owner, Run, Scope, SubscriptionHandle, SubscriptionId};
 pub use sessions::SESSIONS;
 pub use signals::ScriptSignals;
 pub use state::{Source, take, with};
+pub use termination::give_way;

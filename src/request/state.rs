@@ -74,13 +74,13 @@ impl Request {
         self.memory.count_message(body_size);
     }
 
-    /// Closes what is open, waits for the deferred messages, and returns those that failed unreported.
-    pub fn finish(mut self) -> Vec<DeferredFailure> {
+    /// Closes what is open, waits for the deferred messages, and gives `report` those that failed unreported.
+    pub fn finish(mut self, report: impl FnOnce(&[DeferredFailure])) {
         self.subscriptions.values().for_each(|source| source.subscription().close_within(CLOSE_TIMEOUT));
-        let has_deferred = self.deferring_process != 0;
-        let failures = if has_deferred { std::mem::take(self.deferred()).finish() } else { Vec::new() };
+        if self.deferring_process != 0 {
+            std::mem::take(self.deferred()).finish(report);
+        }
         self.memory.release();
-        failures
     }
 
     pub(super) fn next_number(&mut self) -> u64 {

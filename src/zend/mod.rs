@@ -10,6 +10,7 @@ pub mod coercion;
 pub mod engine;
 pub mod exception;
 mod ffi;
+pub mod interpose;
 pub mod object;
 mod outcome;
 pub mod sapi;

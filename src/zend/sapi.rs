@@ -19,8 +19,13 @@ pub fn log(line: &str) {
 
 /// The setting `error_log`.
 pub fn error_log() -> Option<CString> {
+    peek_error_log(|path| path.map(CStr::to_owned))
+}
+
+/// The same without a copy. `look` runs no PHP code.
+pub fn peek_error_log<T>(look: impl FnOnce(Option<&CStr>) -> T) -> T {
     // SAFETY: only this thread changes its settings.
-    unsafe { (*ext_php_rs_process_globals()).error_log.as_ref().map(|path| CStr::from_ptr(path).into()) }
+    look(unsafe { (*ext_php_rs_process_globals()).error_log.as_ref().map(|path| CStr::from_ptr(path)) })
 }
 
 /// Runs `work`, which runs no PHP code, with `error_log` set to `path`.

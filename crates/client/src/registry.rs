@@ -5,10 +5,11 @@ use std::thread::{self, ThreadId};
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
+use vorpal_bunny_proto::Error;
 
 use crate::config::{Config, Token};
 use crate::net::CLOSE_TIMEOUT;
-use crate::session::{Session, Status};
+use crate::session::{Drain, Session, Status};
 
 pub const MAX_SESSIONS: usize = 64;
 
@@ -28,6 +29,8 @@ struct Shelf {
     /// The least recently used first. Boxed, as each call moves one out and back.
     #[expect(clippy::vec_box)]
     entries: Vec<Box<Entry>>,
+    /// One for each session, also while it is taken out.
+    drains: Vec<Drain>,
 }
 
 #[derive(Default)]
@@ -47,10 +50,16 @@ impl Registry {
 
     /// In the order in which the sessions were created.
     pub fn statuses(&self) -> Vec<Status> {
-        let mut statuses: Vec<_> =
+        let mut checks: Vec<_> =
             self.shelf().entries.iter().map(|entry| (entry.number, entry.session.status())).collect();
-        statuses.sort_by_key(|(number, _)| *number);
-        statuses.into_iter().map(|(_, status)| status).collect()
+        checks.sort_by_key(|(number, _)| *number);
+        checks.into_iter().map(|(_, check)| check()).collect()
+    }
+
+    /// For a process that is about to end, from any thread. See [`Drain::all`].
+    pub fn drain(&self, deadline: Instant, cause: &Error) {
+        let drains = self.shelf().drains.clone();
+        Drain::all(&drains, deadline, cause);
     }
 
     pub fn close_all(&self) {
@@ -82,22 +91,21 @@ impl Registry {
             return shelf.entries.remove(position);
         }
         shelf.created += 1;
-        let number = shelf.created;
+        let (number, session) = (shelf.created, Session::new(config.clone()));
+        shelf.drains.retain(Drain::is_live);
+        shelf.drains.push(session.drain());
         drop(shelf);
         let token = Token::of(&config.access);
         token.iter().for_each(|token| self.disconnect_predecessors(token));
-        Box::new(Entry { session: Session::new(config.clone()), number, token, holder: None })
+        Box::new(Entry { session, number, token, holder: None })
     }
 
     /// Their sessions stay, so that code that still uses an older token beside `token` only reconnects once.
     fn disconnect_predecessors(&self, token: &Token) {
         let is_replaced =
             |entry: &Entry| entry.holder.is_none() && entry.token.as_ref().is_some_and(|old| token.replaces(old));
-        let mut replaced: Vec<_> = self
-            .shelf()
-            .entries
-            .extract_if(.., |entry| is_replaced(entry) && entry.session.status().connected)
-            .collect();
+        let mut replaced: Vec<_> =
+            self.shelf().entries.extract_if(.., |entry| is_replaced(entry) && entry.session.has_link()).collect();
         replaced.iter_mut().for_each(|entry| entry.session.close(Instant::now() + CLOSE_TIMEOUT));
         self.shelf().entries.extend(replaced);
     }

@@ -114,7 +114,7 @@ impl Consumer {
                 queues::ensure(copier, &declaration?)?;
                 Ok(None)
             }
-            Some(failure) => Err(failure.error),
+            Some(failure) => Err(failure.error.clone()),
             None => Ok(Some(fate)),
         }
     }

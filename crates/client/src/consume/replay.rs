@@ -35,7 +35,7 @@ pub fn replay(config: &Config, queue: &[u8], limit: Option<u64>) -> Result<u64> 
             let copy = Original::of(&delivery).copy_to(queue, None, false);
             copier
                 .publish(copy.or_else(|_| Original::of(&delivery).bare_copy_to(queue))?)
-                .map_err(|failure| failure.error)?;
+                .map_err(|failure| failure.error.clone())?;
             caller.send(&mut socket.connection, &Method::Ack { tag: delivery.tag, multiple: false });
             moved += 1;
         }

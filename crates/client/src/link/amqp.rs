@@ -7,7 +7,7 @@ use vorpal_bunny_proto::message::LARGE_BODY;
 use vorpal_bunny_proto::outbox::Outbox;
 use vorpal_bunny_proto::{Error, Kind, Result};
 
-use super::interface::{Link, PublishId};
+use super::interface::{Link, PublishId, probed, unanswered};
 use crate::config::Config;
 use crate::net::Endpoint;
 use crate::socket::Socket;
@@ -80,7 +80,7 @@ impl AmqpLink {
                 {
                     continue;
                 }
-                return Ok(());
+                return if is_done { Ok(()) } else { self.socket.stream.check_alive() };
             };
             if let Some(blocked) = self.socket.connection.blocked().filter(|_| self.channel.is_idle()) {
                 return Err(blocked.clone());
@@ -121,16 +121,19 @@ impl Link for AmqpLink {
             self.channel.handle(event, &mut nothing, &mut self.accepted)
         }) {
             Ok(reply) => Ok(reply?.method),
-            Err(error) if error.kind == Kind::TimedOut => Err(error.unconfirmed()),
             Err(error) => {
                 self.is_closed = true;
-                Err(error)
+                Err(unanswered(method, error))
             }
         }
     }
 
-    fn linger(&self, deadline: Instant) -> bool {
-        self.socket.stream.await_answer(self.socket.has_output(), deadline).is_ok()
+    fn probe(&mut self, deadline: Instant) -> Result<()> {
+        probed(self.call(&Method::ConfirmSelect { nowait: false }, deadline))
+    }
+
+    fn is_pipelined(&self) -> bool {
+        true
     }
 
     fn rest(&mut self) {

@@ -6,9 +6,9 @@ use vorpal_bunny_proto::amqp::Method;
 use vorpal_bunny_proto::jsonrpc::additions::{self, MAX_BATCH, Report};
 use vorpal_bunny_proto::jsonrpc::{Announcement, Called, Fault, TOO_LARGE, fields};
 use vorpal_bunny_proto::outbox::{History, Outbox, Parcel};
-use vorpal_bunny_proto::{Error, Kind, Result};
+use vorpal_bunny_proto::{Error, Result, topology};
 
-use super::interface::{Link, PublishId};
+use super::interface::{Link, PublishId, probed, unanswered};
 use crate::http::{Answer, Service};
 use crate::net::CLOSE_TIMEOUT;
 
@@ -104,12 +104,20 @@ impl Link for GatewayLink {
         let mut encoded = Vec::new();
         method.encode(&mut encoded);
         match self.service.call_with_bytes::<Called>(additions::INVOKE, [&encoded[..]].into_iter(), deadline) {
-            Ok(Ok(called)) => fields::read_method(&called.method, &called.args).ok_or_else(unexpected),
+            Ok(Ok(called)) => {
+                fields::read_method(&called.method, &called.args).ok_or_else(|| unanswered(method, unexpected()))
+            }
             Ok(Err(fault)) if fault.is_session_gone() => Err(explain(&fault)),
-            Ok(Err(fault)) => Err(self.heard(explain(&fault), deadline)),
-            Err(error) if error.kind == Kind::TimedOut && self.service.was_sent() => Err(error.unconfirmed()),
+            Ok(Err(fault)) => {
+                Err(self.heard(fault.cause().unwrap_or_else(|| unanswered(method, unexpected())), deadline))
+            }
+            Err(error) if self.service.was_sent() => Err(unanswered(method, error)),
             Err(error) => Err(error),
         }
+    }
+
+    fn probe(&mut self, deadline: Instant) -> Result<()> {
+        probed(self.call(&topology::inspect_exchange(b"amq.direct")?, deadline))
     }
 
     fn close(mut self: Box<Self>, deadline: Instant) {

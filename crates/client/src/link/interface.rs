@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use vorpal_bunny_proto::Result;
 use vorpal_bunny_proto::amqp::Method;
 use vorpal_bunny_proto::outbox::Outbox;
+use vorpal_bunny_proto::{Error, Kind, Result};
 
 /// The handle of one message that a session has taken. Later messages have greater ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,12 +17,15 @@ pub trait Link: Send {
     /// An error is an outage, after which every unfinished message is back among the waiting.
     fn advance(&mut self, outbox: &mut Outbox<PublishId>, deadline: Option<Instant>) -> Result<()>;
 
-    /// Makes a topology call, with no message in flight.
+    /// Makes a topology call, with no message in flight. One that [`is_destructive`], and was sent and not
+    /// answered, is unconfirmed. Any other is then an outage, after which the session makes it again.
     fn call(&mut self, method: &Method, deadline: Instant) -> Result<Method>;
 
-    /// Waits until an advance with no deadline may have something to do, and gives up on nothing.
-    /// Returns false at the deadline, or at once where the route cannot wait so.
-    fn linger(&self, _deadline: Instant) -> bool {
+    /// Makes a round trip to the broker that changes nothing, with no message in flight.
+    fn probe(&mut self, deadline: Instant) -> Result<()>;
+
+    /// Whether messages can be sent, and their answers fetched later, by advances that have no deadline.
+    fn is_pipelined(&self) -> bool {
         false
     }
 
@@ -30,4 +33,24 @@ pub trait Link: Send {
     fn rest(&mut self) {}
 
     fn close(self: Box<Self>, deadline: Instant);
+}
+
+/// Whether making the call a second time could remove what has come since the first.
+pub fn is_destructive(method: &Method) -> bool {
+    matches!(method, Method::QueuePurge { .. } | Method::QueueDelete { .. } | Method::ExchangeDelete { .. })
+}
+
+/// What to report of a call that was sent, and met `error` in place of its answer.
+pub(super) fn unanswered(method: &Method, error: Error) -> Error {
+    let is_final = error.kind == Kind::TimedOut || (error.kind == Kind::Unreachable && is_destructive(method));
+    if is_final { error.unconfirmed() } else { error }
+}
+
+/// What the outcome of a call that was made as a probe says of the link. Even a refusal has come from the broker.
+pub(super) fn probed(outcome: Result<Method>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind == Kind::Unconfirmed => Err(Error::timed_out()),
+        Err(error) if error.kind != Kind::Refused => Err(error),
+        _ => Ok(()),
+    }
 }

@@ -7,5 +7,5 @@ mod interface;
 mod plugin;
 mod route;
 
-pub use interface::{Link, PublishId};
+pub use interface::{Link, PublishId, is_destructive};
 pub use route::{open, resolved};

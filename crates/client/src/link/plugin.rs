@@ -15,7 +15,7 @@ use vorpal_bunny_proto::message::Message;
 use vorpal_bunny_proto::outbox::{History, Outbox, Parcel};
 use vorpal_bunny_proto::{Error, Kind, Result, topology};
 
-use super::interface::{Link, PublishId};
+use super::interface::{Link, PublishId, unanswered};
 use crate::config::Config;
 use crate::http::Service;
 
@@ -206,9 +206,7 @@ impl Link for PluginLink {
         }
         match self.request(method, deadline) {
             Ok(reply) => return Ok(reply),
-            Err(Failed::Outage { error, was_sent: true }) if error.kind == Kind::TimedOut => {
-                return Err(error.unconfirmed());
-            }
+            Err(Failed::Outage { error, was_sent: true }) => return Err(unanswered(method, error)),
             Err(Failed::Outage { error, .. }) => return Err(error),
             Err(Failed::ChannelClosed | Failed::Obscurely) => {}
         }
@@ -220,6 +218,14 @@ impl Link for PluginLink {
             _ => None,
         };
         Err(missing.unwrap_or_else(refused_without_reason))
+    }
+
+    fn probe(&mut self, deadline: Instant) -> Result<()> {
+        match self.request(&Method::TxSelect {}, deadline) {
+            Ok(_) => Ok(()),
+            Err(Failed::Outage { error, .. }) => Err(error),
+            Err(_) => Err(Error::unreachable("the JSON-RPC plugin has lost its channel")),
+        }
     }
 
     fn close(mut self: Box<Self>, deadline: Instant) {

@@ -13,7 +13,7 @@ use super::interface::Link;
 use super::plugin::PluginLink;
 use crate::config::{AMQP_PORT, Config, GATEWAY_PORT, Host, RPC_PREFIX, Route};
 use crate::http::{SPEAKS_AMQP, Service};
-use crate::net::{Endpoint, Rotation, time_left};
+use crate::net::{Endpoint, Rotation, reading_environment, time_left};
 
 const PLUGIN_PORT: u16 = 55672;
 /// For each of the two ports, so that filtered ones cost under 100 ms together.
@@ -47,14 +47,20 @@ pub fn open(config: &Config, rotation: &mut Rotation, deadline: Instant) -> Resu
             Route::Either => open_either(endpoint, config, deadline)?,
             Route::Discover => discover(&endpoint, config, deadline)?,
         };
-        CHOSEN.lock().insert(address_of(config), choice);
+        with_chosen(|chosen| chosen.insert(address_of(config), choice));
         Ok(link)
     })
 }
 
 fn chosen(config: &Config) -> Option<Choice> {
     let is_open = matches!(config.access.route, Route::Discover | Route::Either);
-    is_open.then(|| CHOSEN.lock().get(&address_of(config)).cloned()).flatten()
+    is_open.then(|| with_chosen(|chosen| chosen.get(&address_of(config)).cloned())).flatten()
+}
+
+/// A background sender opens links too, and a child that was forked while it held the lock could never take it.
+fn with_chosen<T>(work: impl FnOnce(&mut BTreeMap<(Vec<Host>, bool), Choice>) -> T) -> T {
+    let _turn = reading_environment();
+    work(&mut CHOSEN.lock())
 }
 
 fn address_of(config: &Config) -> (Vec<Host>, bool) {

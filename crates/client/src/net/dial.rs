@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use vorpal_bunny_proto::{Error, Kind, Result};
 
 use super::deadline::time_left;
+use super::environment::reading_environment;
 use super::listener::{Listener, is_this_machine};
 use super::stream::{self, Stream};
 use super::threads::spawn_without_signals;
@@ -174,6 +175,9 @@ fn resolve(host: &Host, deadline: Instant) -> Result<Vec<SocketAddr>> {
     // The system's resolver takes no deadline, so it runs on a thread that can be left behind.
     let (sender, receiver) = mpsc::channel();
     let target = (host.name.clone(), host.port);
-    spawn_without_signals("vorpal-resolve", move || drop(sender.send(target.to_socket_addrs())))?;
+    spawn_without_signals("vorpal-resolve", move || {
+        let _turn = reading_environment();
+        sender.send(target.to_socket_addrs()).ok();
+    })?;
     Ok(receiver.recv_timeout(time_left(deadline)).map_err(|_| Error::timed_out())??.collect())
 }

@@ -2,10 +2,19 @@
 
 mod cool_off;
 mod defaults;
+mod drain;
 mod publishing;
 mod recovery;
 mod retrying;
+mod sender;
+mod shared;
+mod tracker;
+mod verdict;
+mod waiting;
 
-pub use publishing::{Backlog, Failure, Session, Status, Verdict};
+pub use drain::Drain;
+pub use publishing::{Session, Status};
+pub use tracker::Backlog;
+pub use verdict::{Failure, Verdict};
 
 pub use crate::link::PublishId;

@@ -2,21 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use vorpal_bunny_proto::amqp::Method;
 use vorpal_bunny_proto::message::{Message, empty_buffer_pool};
-use vorpal_bunny_proto::outbox::{History, Outbox};
-use vorpal_bunny_proto::{Error, Kind, Result};
+use vorpal_bunny_proto::{Kind, Result};
 
 use super::defaults::Defaults;
-use super::recovery::Recovery;
+use super::drain::Drain;
+use super::sender;
+use super::shared::{LINGER, Locked, Log, Shared, State};
+use super::tracker::Backlog;
+use super::verdict::Verdict;
+use super::waiting::Wait;
 use crate::config::{Config, Route};
 use crate::link::{self, PublishId};
-use crate::net::time_left;
 
-/// Fewer bytes than this stay in the session until someone waits, which spares a page its system calls.
+/// Fewer bytes than this are left to the sender or to whoever waits, which spares a page its system calls.
 const SEND_BYTES: usize = 48 << 10;
+/// How long a status may take to find out whether the broker answers.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct Status {
@@ -28,221 +33,206 @@ pub struct Status {
     pub failed: u64,
 }
 
-/// A message that the broker did not confirm. The error's kind says where it is.
-#[derive(Clone, Debug)]
-pub struct Failure {
-    pub message: Message,
-    pub error: Error,
-}
-
-/// Success means that the broker has confirmed the message and, if it is mandatory, routed it.
-pub type Verdict = std::result::Result<(), Box<Failure>>;
-
-/// The messages that have no verdict yet.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Backlog {
-    pub messages: usize,
-    pub bytes: usize,
-}
-
 pub struct Session {
     /// That of the latest caller. Its access never changes, its timeouts may.
     pub(crate) config: Arc<Config>,
     pub defaults: Defaults,
-    recovery: Recovery,
-    outbox: Outbox<PublishId>,
-    last_id: PublishId,
-    backlog: Backlog,
-    /// Each is kept until it is asked for.
-    verdicts: BTreeMap<PublishId, Verdict>,
+    shared: Arc<Shared>,
     bytes_since_send: usize,
-    /// Sending early has failed to connect, and is not tried again for this backlog.
-    could_not_connect: bool,
-    published: u64,
-    failed: u64,
 }
 
 impl Session {
     pub fn new(config: Arc<Config>) -> Self {
-        Self {
-            config,
-            defaults: Defaults::default(),
-            recovery: Recovery::default(),
-            outbox: Outbox::default(),
-            last_id: PublishId::default(),
-            backlog: Backlog::default(),
-            verdicts: BTreeMap::new(),
-            bytes_since_send: 0,
-            could_not_connect: false,
-            published: 0,
-            failed: 0,
-        }
+        let shared = Arc::new(Shared::new(config.clone()));
+        Self { config, defaults: Defaults::default(), shared, bytes_since_send: 0 }
     }
 
     /// Sends the message behind the backlog, and waits for its verdict until the deadline.
     pub fn publish(&mut self, message: Message) -> Verdict {
-        // While the broker is working through a backlog, the time may run out with this message still in flight.
-        let copy = (self.backlog.messages > 0).then(|| message.clone());
-        let id = self.enqueue(message);
-        let verdict = self.wait(id).unwrap_or_else(|error| {
-            self.outbox.give_up(&error, |parcel| parcel.id == id);
-            self.collect();
-            self.verdicts.remove(&id).unwrap_or_else(|| {
-                let message = copy.expect("only a backlog makes a wait leave a message in flight");
-                Err(Box::new(Failure { message, error: error.unconfirmed() }))
-            })
-        });
-        self.rest();
-        verdict
+        let mut state = self.shared.lock();
+        let is_lone = state.tracker.backlog.messages == 0 && state.recovery.is_some();
+        let id = self.enqueue(&mut state, message, is_lone);
+        let (mut state, waited) = self.start_wait().until(state, |state| !state.tracker.is_undecided(id));
+        if let Err(error) = waited {
+            state.tracker.give_up(&error, |other| other == id);
+        }
+        rest(&mut state);
+        state.tracker.verdicts.remove(&id).expect("it was answered or given up on")
     }
 
     /// Takes the message, and promises nothing about it yet.
     pub fn start(&mut self, message: Message) -> PublishId {
-        let id = self.enqueue(message);
+        self.enqueue(&mut self.shared.lock(), message, false)
+    }
+
+    /// Takes the message, and sends it soon whether or not anyone waits. What no one asks about goes to `log`.
+    pub fn defer(&mut self, message: Message, log: Log) -> PublishId {
+        let mut state = self.shared.lock();
+        if state.tracker.backlog.messages == 0 {
+            self.bytes_since_send = 0;
+        }
+        self.bytes_since_send += message.record().len();
+        let id = self.enqueue(&mut state, message, false);
+        state.log = log;
+        if !sender::summon(&self.shared, &mut state) && state.tracker.backlog.messages == 1 {
+            log("no thread can be started, so deferred messages wait for flush() or the end of the request");
+        }
         if self.bytes_since_send >= SEND_BYTES {
             self.bytes_since_send = 0;
-            self.send_without_waiting();
+            self.send_without_waiting(state);
         }
         id
     }
 
     /// Hands over the message's verdict. After an error it has none yet, and waiting again does not send it again.
     pub fn wait(&mut self, id: PublishId) -> Result<Verdict> {
-        let driven = self.drive(self.deadline(), |session| session.verdicts.contains_key(&id));
-        self.verdicts.remove(&id).ok_or_else(|| driven.expect_err("a drive that succeeds ends with the verdict"))
+        let (mut state, waited) = self.start_wait().until(self.shared.lock(), |state| !state.tracker.is_undecided(id));
+        state
+            .tracker
+            .verdicts
+            .remove(&id)
+            .ok_or_else(|| waited.expect_err("a wait that succeeds ends with the verdict"))
     }
 
     /// Waits until `is_enough` says so of the backlog, or there is none. It gives up on no message that is unsent.
     pub fn wait_for_room(&mut self, is_enough: impl Fn(Backlog) -> bool) -> Result<()> {
-        self.drive(self.deadline(), |session| session.backlog.messages == 0 || is_enough(session.backlog))
+        let has_room = |state: &State| state.tracker.backlog.messages == 0 || is_enough(state.tracker.backlog);
+        self.start_wait().until(self.shared.lock(), has_room).1
     }
 
-    /// Gives every message a verdict. It waits for as long as the broker makes progress.
-    pub fn flush(&mut self) {
-        while self.backlog.messages > 0 {
-            if let Err(error) = self.step(self.deadline()) {
-                self.outbox.give_up(&error, |_| true);
-                self.collect();
+    /// Gives each of these messages a verdict. It waits for as long as the broker makes progress. They are in order.
+    pub fn flush(&mut self, ids: &[PublishId]) {
+        let (mut state, mut wait) = (self.shared.lock(), self.start_wait().while_progressing());
+        for &id in ids {
+            let waited;
+            (state, waited) = wait.until(state, |state| !state.tracker.is_undecided(id));
+            if let Err(error) = waited {
+                state.tracker.give_up(&error, |other| ids.binary_search(&other).is_ok());
+                break;
             }
         }
-        self.rest();
+        rest(&mut state);
     }
 
-    pub fn take_verdicts(&mut self) -> BTreeMap<PublishId, Verdict> {
-        std::mem::take(&mut self.verdicts)
-    }
-
-    pub fn backlog(&self) -> Backlog {
-        self.backlog
+    /// The verdicts that have been reached, and what is left.
+    pub fn take_verdicts(&mut self) -> (BTreeMap<PublishId, Verdict>, Backlog) {
+        let tracker = &mut self.shared.lock().tracker;
+        (std::mem::take(&mut tracker.verdicts), tracker.backlog)
     }
 
     /// Whether it holds a message or a verdict that its last caller will come back for.
     pub fn is_in_use(&self) -> bool {
-        self.backlog.messages > 0 || !self.verdicts.is_empty()
+        let tracker = &self.shared.lock().tracker;
+        tracker.backlog.messages > 0 || !tracker.verdicts.is_empty()
     }
 
     /// Makes a topology call, after the messages that came before it.
     pub fn call(&mut self, method: &Method) -> Result<Method> {
-        let deadline = self.deadline();
-        self.drive(deadline, |session| session.backlog.messages == 0)?;
-        self.recovery.run(&self.config, deadline, |link| link.call(method, deadline))
+        self.start_wait().for_link(self.shared.lock(), |link, deadline| {
+            // Such a call is never repeated once it has been sent, so it must not be the one that finds out that an
+            // idle connection has died.
+            if link::is_destructive(method) {
+                link.probe(deadline)?;
+            }
+            link.call(method, deadline)
+        })
     }
 
+    pub fn has_link(&self) -> bool {
+        self.shared.lock().has_link
+    }
+
+    /// Closes the link politely. The next call would open another.
     pub fn close(&mut self, deadline: Instant) {
-        if let Some(link) = self.recovery.link.take() {
-            link.close(deadline);
+        // Apache shuts PHP down from a signal handler, which may have interrupted this very session.
+        if let Some(state) = self.shared.lock_until(deadline).filter(|state| state.recovery.is_some()) {
+            drop(self.shared.with_recovery(state, |recovery| recovery.link.take().map(|link| link.close(deadline))));
         }
     }
 
-    pub fn status(&self) -> Status {
-        let config = link::resolved(&self.config);
-        Status {
-            url: config.access.url(),
-            transport: if matches!(config.access.route, Route::JsonRpc { .. }) { "jsonrpc" } else { "amqp" },
-            connected: self.recovery.link.is_some(),
-            opened: self.recovery.opened,
-            published: self.published,
-            failed: self.failed,
-        }
+    pub fn drain(&self) -> Drain {
+        Drain(Arc::downgrade(&self.shared))
     }
 
-    fn deadline(&self) -> Instant {
-        Instant::now() + self.config.call_timeout
-    }
-
-    fn enqueue(&mut self, message: Message) -> PublishId {
-        if self.backlog.messages == 0 {
-            (self.bytes_since_send, self.could_not_connect) = (0, false);
-        }
-        self.backlog.messages += 1;
-        self.backlog.bytes += message.record().len();
-        self.bytes_since_send += message.record().len();
-        self.last_id.0 += 1;
-        self.outbox.push(message, self.last_id);
-        self.last_id
-    }
-
-    fn drive(&mut self, deadline: Instant, is_done: impl Fn(&Self) -> bool) -> Result<()> {
-        let (mut has_progressed, has_backlog) = (false, self.backlog.messages > 1);
-        while !is_done(self) {
-            // A step that times out drops the link and fails all that is in flight. A broker that has been
-            // confirming, and merely has little of the caller's time left, must not be judged so.
-            let is_late = has_progressed && time_left(deadline) < self.config.call_timeout / 2;
-            if is_late && self.recovery.link.is_some() && has_backlog {
-                if !self.linger(deadline) {
-                    return Err(Error::timed_out().context("the broker is still confirming deferred messages"));
-                }
-            } else {
-                self.step(deadline)?;
-                has_progressed = true;
+    /// Gives a function that finds out the status. That takes a round trip, so the caller lets go of its locks first.
+    pub fn status(&self) -> impl FnOnce() -> Status + use<> {
+        let (config, shared) = (self.config.clone(), self.shared.clone());
+        move || {
+            let (state, connected) = is_connected(&shared, Instant::now() + config.call_timeout.min(STATUS_TIMEOUT));
+            let config = link::resolved(&config);
+            Status {
+                url: config.access.url(),
+                transport: if matches!(config.access.route, Route::JsonRpc { .. }) { "jsonrpc" } else { "amqp" },
+                connected,
+                opened: state.opened,
+                published: state.tracker.published,
+                failed: state.tracker.failed,
             }
         }
-        Ok(())
     }
 
-    /// Returns whether there may be more to do by the deadline.
-    fn linger(&mut self, deadline: Instant) -> bool {
-        let is_ready = self.recovery.link.as_ref().is_some_and(|link| link.linger(deadline));
-        if is_ready {
-            self.send_without_waiting();
-        }
-        is_ready
+    fn start_wait(&self) -> Wait<'_> {
+        Wait::new(&self.shared, &self.config)
     }
 
-    fn step(&mut self, deadline: Instant) -> Result<()> {
-        let advanced = self.recovery.run(&self.config, deadline, |link| link.advance(&mut self.outbox, Some(deadline)));
-        if let Err(error @ Error { kind: Kind::TimedOut | Kind::Blocked, .. }) = &advanced {
-            // The broker may only be slow, and sending these again would double them.
-            self.outbox.give_up(error, |parcel| parcel.history == History::Unanswered);
+    fn enqueue(&self, state: &mut State, message: Message, is_lone: bool) -> PublishId {
+        let is_first = state.tracker.backlog.messages == 0;
+        if is_first {
+            let now = Instant::now();
+            (state.progressed_at, state.send_at, state.setback) = (now, now + LINGER, None);
         }
-        self.collect();
-        advanced
+        if is_first || self.config.call_timeout > state.most_patient.call_timeout {
+            state.most_patient = self.config.clone();
+        }
+        state.tracker.take(message, is_lone)
     }
 
-    /// Any trouble leaves the messages waiting for a call that may wait.
-    fn send_without_waiting(&mut self) {
-        if self.recovery.link.is_some() || !self.could_not_connect {
-            self.could_not_connect = !self.recovery.try_once(&self.config, |link| link.advance(&mut self.outbox, None));
-            self.collect();
+    /// Writes what an open AMQP connection will take. Anything that needs waiting is left to the sender.
+    fn send_without_waiting(&self, mut state: Locked) {
+        match state.recovery.as_ref().map(|recovery| recovery.link.as_ref().map(|link| link.is_pipelined())) {
+            Some(Some(true)) => {
+                let (mut state, has_answers) = self.shared.with_outbox(state, |recovery, outbox| {
+                    recovery.try_once(|link| link.advance(outbox, None)).is_ok() && !outbox.finished.is_empty()
+                });
+                let now = Instant::now();
+                state.send_at = now + LINGER;
+                if has_answers {
+                    state.record_progress(now);
+                }
+            }
+            Some(None) if state.setback.is_none() => _ = sender::hurry(&self.shared, &mut state),
+            _ => {}
         }
     }
+}
 
-    fn collect(&mut self) {
-        for (parcel, outcome) in self.outbox.finished.drain(..) {
-            *if outcome.is_ok() { &mut self.published } else { &mut self.failed } += 1;
-            self.backlog.messages -= 1;
-            self.backlog.bytes -= parcel.message.record().len();
-            let failure = |error| Box::new(Failure { error: parcel.history.verdict(error), message: parcel.message });
-            self.verdicts.insert(parcel.id, outcome.map_err(failure));
+impl Drop for Session {
+    /// Ends the sender. A forked child has no such thread, and must neither wait for its lock nor keep its socket.
+    fn drop(&mut self) {
+        if let Some(mut state) = self.shared.lock_until(Instant::now()) {
+            state.is_dropped = true;
+            state.recovery = None;
+            self.shared.notify();
         }
     }
+}
 
-    fn rest(&mut self) {
-        if self.backlog.messages == 0 {
-            self.outbox.waiting.shrink_to(4);
-            self.outbox.finished.shrink_to(4);
-            empty_buffer_pool();
-            self.recovery.link.iter_mut().for_each(|link| link.rest());
-        }
+/// Asks the broker where the link is idle. A backlog tells by itself how the link is doing.
+fn is_connected(shared: &Shared, deadline: Instant) -> (Locked<'_>, bool) {
+    let state = shared.lock();
+    if state.tracker.backlog.messages > 0 || state.recovery.is_none() {
+        let is_connected = state.has_link && state.setback.is_none();
+        return (state, is_connected);
+    }
+    let (state, probed) = shared.with_recovery(state, |recovery| recovery.try_once(|link| link.probe(deadline)));
+    shared.notify();
+    (state, probed.err().is_none_or(|error| error.kind == Kind::Blocked))
+}
+
+fn rest(state: &mut State) {
+    if state.tracker.backlog.messages == 0 {
+        state.tracker.shrink();
+        empty_buffer_pool();
+        state.recovery.iter_mut().flat_map(|recovery| &mut recovery.link).for_each(|link| link.rest());
     }
 }

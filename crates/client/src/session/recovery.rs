@@ -1,10 +1,9 @@
 //! Keeps a session's link, and decides when to replace it and when to stop trying.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use vorpal_bunny_proto::{Error, Kind, Result};
 
-use super::cool_off::CoolOff;
 use super::retrying::{Attempt, Attempts};
 use crate::config::Config;
 use crate::link::{self, Link};
@@ -15,9 +14,9 @@ pub struct Recovery {
     pub link: Option<Box<dyn Link>>,
     pub opened: u64,
     rotation: Rotation,
-    /// A session that was working keeps trying until the deadline.
-    was_working: bool,
-    cool_off: CoolOff,
+    /// The longest timeout with which a call has given up since a link was last opened. A caller with more time than
+    /// that keeps trying until its deadline, and any other fails at once. None until the session has worked.
+    tried_for: Option<Duration>,
 }
 
 impl Recovery {
@@ -28,62 +27,41 @@ impl Recovery {
         deadline: Instant,
         mut work: impl FnMut(&mut dyn Link) -> Result<T>,
     ) -> Result<T> {
-        let mut started = Instant::now();
-        self.cool_off.check(started)?;
         let mut attempts = Attempts::new(deadline, config.call_timeout);
         let error = loop {
-            let (error, was_connected) = match self.take_or_open(config, deadline) {
+            let started = Instant::now();
+            let (error, was_connected) = match self.connect(config, deadline) {
                 Err(error) => (error, false),
-                Ok(mut link) => match work(&mut *link) {
+                Ok(()) => match self.try_once(&mut work) {
                     Err(error) if error.kind == Kind::Unreachable => (error, true),
                     Err(error) if error.kind.ends_link() => break error,
-                    answer => {
-                        (self.link, self.cool_off) = (Some(link), CoolOff::default());
-                        return answer;
-                    }
+                    answer => return answer,
                 },
             };
-            match attempts.after(Attempt { started, error, was_connected }, self.was_working, Instant::now()) {
+            let was_working = self.tried_for.is_some_and(|tried_for| tried_for < config.call_timeout);
+            match attempts.after(Attempt { started, error, was_connected }, was_working, Instant::now()) {
                 Ok(pause) => std::thread::sleep(pause),
                 Err(error) => break error,
             }
-            started = Instant::now();
         };
-        self.give_up(&error);
+        self.tried_for = self.tried_for.map(|tried_for| tried_for.max(config.call_timeout));
         Err(error)
     }
 
-    /// Runs `work` once, and drops the link if it fails. Returns whether there was a link to run it on.
-    pub fn try_once(&mut self, config: &Config, work: impl FnOnce(&mut dyn Link) -> Result<()>) -> bool {
-        let now = Instant::now();
-        match self.cool_off.check(now).and_then(|()| self.take_or_open(config, now + config.call_timeout)) {
-            Ok(mut link) => {
-                self.link = work(&mut *link).ok().map(|()| link);
-                true
-            }
-            Err(error) => {
-                if error.kind == Kind::TimedOut {
-                    self.give_up(&error);
-                }
-                false
-            }
-        }
+    /// Runs `work` on the link that is open, and drops the link if that shows it to be of no more use.
+    pub fn try_once<T>(&mut self, work: impl FnOnce(&mut dyn Link) -> Result<T>) -> Result<T> {
+        let link = self.link.as_deref_mut().ok_or_else(|| Error::unreachable("there is no connection"))?;
+        let answer = work(link);
+        self.link.take_if(|_| answer.as_ref().is_err_and(|error| error.kind.ends_link()));
+        answer
     }
 
-    fn take_or_open(&mut self, config: &Config, deadline: Instant) -> Result<Box<dyn Link>> {
-        if let Some(link) = self.link.take() {
-            return Ok(link);
+    pub fn connect(&mut self, config: &Config, deadline: Instant) -> Result<()> {
+        if self.link.is_none() {
+            self.link = Some(link::open(config, &mut self.rotation, deadline)?);
+            self.opened += 1;
+            self.tried_for = Some(Duration::ZERO);
         }
-        let link = link::open(config, &mut self.rotation, deadline)?;
-        self.opened += 1;
-        self.was_working = true;
-        Ok(link)
-    }
-
-    fn give_up(&mut self, error: &Error) {
-        self.was_working = false;
-        if matches!(error.kind, Kind::TimedOut | Kind::Unconfirmed) {
-            self.cool_off.record_timeout(Instant::now());
-        }
+        Ok(())
     }
 }

@@ -43,7 +43,7 @@ fn a_threads_deferred_messages_stay_its_own_while_all_evict() {
             registry.with(&config(0), |session| session.start(message.clone()));
             (1..5).for_each(|step| registry.with(&config(number + step), |_| {}));
         }
-        let backlog = registry.with(&config(0), |session| session.backlog());
+        let backlog = registry.with(&config(0), |session| session.take_verdicts().1);
         assert_eq!((backlog.messages, backlog.bytes), (100, 100 * message.record().len()));
     };
     thread::scope(|scope| (1..=THREADS).for_each(|size| _ = scope.spawn(move || request(size))));

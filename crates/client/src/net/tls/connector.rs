@@ -15,6 +15,7 @@ use vorpal_bunny_proto::{Error, Result};
 use super::gate::{self, Gated};
 use super::records::{Records, failure, reason};
 use crate::config::{Host, Secret, Tls};
+use crate::net::environment::reading_environment;
 
 #[derive(Clone, Debug)]
 pub struct Connector {
@@ -24,6 +25,7 @@ pub struct Connector {
 
 impl Connector {
     pub fn load(tls: &Tls) -> Result<Self> {
+        let _turn = reading_environment();
         let context = gate::enter(|| {
             // SslConnector would first parse all of the system's roots, even to replace them with cacertfile.
             let mut context = SslContext::builder(SslMethod::tls_client()).map_err(failure)?;
