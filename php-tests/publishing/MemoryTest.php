@@ -38,7 +38,8 @@ final class MemoryTest extends BrokerTestCase
                     VorpalBunny::sessions();
                 }
             };
-            $run(500);
+            // The heap can take one step of 64 KiB or more in the first few thousand, and then stays level.
+            $run(5000);
             $mark();
             $run($count);
             $mark();
