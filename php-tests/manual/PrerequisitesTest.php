@@ -29,7 +29,8 @@ final class PrerequisitesTest extends TestCase
      * @testWith ["8.1.33", false]
      *           ["8.2.0", true]
      *           ["8.5.10", true]
-     *           ["8.6.0RC3", false]
+     *           ["8.6.0RC3", true]
+     *           ["8.7.0RC1", false]
      *           ["9.0.0-dev", false]
      */
     public function testItAndComposerRefuseAPhpThatCannotBuild(string $php, bool $builds): void

@@ -46,11 +46,11 @@ impl<'a> Call<'a> {
     }
 
     pub fn string(&mut self) -> Outcome<&'a [u8]> {
-        Ok(self.bytes(c"S", false)?.unwrap_or_else(|| self.declared_default().trim_matches('\'').as_bytes()))
+        Ok(self.bytes(c"*S", false)?.unwrap_or_else(|| self.declared_default().trim_matches('\'').as_bytes()))
     }
 
     pub fn nullable_string(&mut self) -> Outcome<Option<&'a [u8]>> {
-        self.bytes(c"S!", true)
+        self.bytes(c"*S!", true)
     }
 
     fn bytes(&mut self, spec: &CStr, is_nullable: bool) -> Outcome<Option<&'a [u8]>> {
@@ -67,25 +67,25 @@ impl<'a> Call<'a> {
     }
 
     pub fn int(&mut self) -> Outcome<i64> {
-        Ok(self.scalar(c"l", false, Zval::long)?.unwrap_or_else(|| self.parsed_default()))
+        Ok(self.scalar(c"*l", false, Zval::long)?.unwrap_or_else(|| self.parsed_default()))
     }
 
     pub fn nullable_int(&mut self) -> Outcome<Option<i64>> {
         let is_passed = self.taken < self.passed;
-        let given = self.scalar(c"l!", true, Zval::long)?;
+        let given = self.scalar(c"*l!", true, Zval::long)?;
         Ok(if is_passed { given } else { self.declared_default().parse().ok() })
     }
 
     pub fn float(&mut self) -> Outcome<f64> {
-        Ok(self.scalar(c"d", false, Zval::double)?.unwrap_or_else(|| self.parsed_default()))
+        Ok(self.scalar(c"*d", false, Zval::double)?.unwrap_or_else(|| self.parsed_default()))
     }
 
     pub fn nullable_float(&mut self) -> Outcome<Option<f64>> {
-        self.scalar(c"d!", true, Zval::double)
+        self.scalar(c"*d!", true, Zval::double)
     }
 
     pub fn bool(&mut self) -> Outcome<bool> {
-        Ok(self.scalar(c"b", false, Zval::bool)?.unwrap_or_else(|| self.parsed_default()))
+        Ok(self.scalar(c"*b", false, Zval::bool)?.unwrap_or_else(|| self.parsed_default()))
     }
 
     /// The default of the parameter that was read last, as PHP code.
@@ -103,7 +103,7 @@ impl<'a> Call<'a> {
 
     /// None where it was not passed.
     pub fn array(&mut self) -> Outcome<Option<&'a ZendHashTable>> {
-        let array = self.scalar(c"h", false, |argument| argument.array().map(std::ptr::from_ref))?;
+        let array = self.scalar(c"*h", false, |argument| argument.array().map(std::ptr::from_ref))?;
         // SAFETY: the frame holds the array until the call returns.
         Ok(array.map(|array: *const ZendHashTable| unsafe { &*array }))
     }
@@ -159,6 +159,9 @@ impl<'a> Call<'a> {
     }
 
     /// Takes a value of the exact type as it is, and leaves any other to PHP's own coercion.
+    ///
+    /// PHP 8.6 has no function that parses one argument. So this parses all up to this one, and `spec` begins with
+    /// a `*`, which passes over the others untouched.
     fn scalar<T>(&mut self, spec: &CStr, is_nullable: bool, exact: impl Fn(&Zval) -> Option<T>) -> Outcome<Option<T>> {
         let Some(argument) = self.next().filter(|argument| !(is_nullable && argument.is_null())) else {
             return Ok(None);
@@ -167,13 +170,15 @@ impl<'a> Call<'a> {
             return Ok(Some(value));
         }
         let (mut coerced, mut is_null) = (std::mem::MaybeUninit::<T>::uninit(), false);
-        // SAFETY: each caller pairs `spec` with the C type that it writes, which it does on success.
+        let (mut skipped, mut skipped_count) = (std::ptr::null_mut::<Zval>(), 0_u32);
+        // SAFETY: the running frame is ours, and has that many arguments. Each caller pairs `spec` with the
+        // C type that it writes, which it does on success.
         unsafe {
-            match ffi::zend_parse_parameter(
-                0,
+            match ffi::zend_parse_parameters(
                 self.taken,
-                argument,
                 spec.as_ptr(),
+                &raw mut skipped,
+                &raw mut skipped_count,
                 coerced.as_mut_ptr().cast::<c_void>(),
                 &raw mut is_null,
             ) {

@@ -7,6 +7,6 @@
 #include "ext/date/php_date.h"
 #include "ext/spl/spl_exceptions.h"
 
-#if PHP_VERSION_ID < 80200 || PHP_VERSION_ID >= 80600
-#error "VorpalBunny builds for PHP 8.2 to 8.5. PHP 8.6 and later have changed the engine's interface."
+#if PHP_VERSION_ID < 80200 || PHP_VERSION_ID >= 80700
+#error "VorpalBunny builds for PHP 8.2 to 8.6. It has not been checked against the engine of PHP 8.7 or later."
 #endif
