@@ -18,7 +18,8 @@ class VorpalBunny implements Publisher
      * @param array{connection_name?: string, heartbeat?: int, cacertfile?: string, certfile?: string,
      *     keyfile?: string, key_passphrase?: string, password_file?: string, server_name_indication?: string,
      *     auth_mechanism?: 'plain'|'external', vhost?: string, call_timeout?: float, session_timeout?: int,
-     *     connection_timeout?: float} $options One that is false or '' counts as not given.
+     *     connection_timeout?: float, headers?: array<string, mixed>|callable(): array<string, mixed>} $options
+     *     One that is false or '' counts as not given.
      * @throws InvalidArgumentException
      */
     public function __construct(
@@ -53,6 +54,17 @@ class VorpalBunny implements Publisher
     }
 
     public function flush(): int
+    {
+    }
+
+    /**
+     * Runs $declare once for this session, not once for each request. It runs again after a reconnect, and after a
+     * publish has met a missing exchange or found no route; publish() then sends that message once more.
+     *
+     * @param string $name Put a hash of the settings in it, so that new settings are declared.
+     * @param callable(static): mixed $declare If it throws, it does not count as done.
+     */
+    public function setup(string $name, callable $declare): void
     {
     }
 

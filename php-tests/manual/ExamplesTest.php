@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Manual;
 
+use VorpalBunny\Tests\Rig\Observer;
 use VorpalBunny\Tests\Rig\Process;
 use VorpalBunny\Tests\Rig\Wait;
 
@@ -96,6 +97,18 @@ final class ExamplesTest extends ManualTestCase
         $worker->stop();
         self::assertSame("Replayed 1\n", self::finish('events/replay'));
         self::assertQueueHolds(['{"nickname":"nameless"}'], 'mailer');
+    }
+
+    public function testTracing(): void
+    {
+        $worker = self::start('tracing/worker');
+        $trace = '00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01';
+
+        Process::run(self::command('tracing/page'), ['HTTP_TRACEPARENT' => $trace]);
+
+        self::assertPrints("Attempt 1 in $trace\nAttempt 2 in $trace\n", $worker);
+        self::observer()->waitForCount('receipts', 1);
+        self::assertSame(['traceparent' => $trace], Observer::headers(self::observer()->only('receipts')));
     }
 
     private static function command(string $example, string ...$arguments): array

@@ -7,6 +7,8 @@ use vorpal_bunny_client::config::{Arguments, Config, option_name};
 use vorpal_bunny_proto::Quoted;
 
 use super::entry::method;
+use super::headers::Headers;
+use super::setups::Setups;
 use crate::request::{Owner, SESSIONS};
 use crate::zend::{Abort, Call, Class, MethodSpec, Outcome, object, value};
 
@@ -15,6 +17,8 @@ pub static CLASS: Class = Class::new();
 pub struct Bunny {
     pub config: Arc<Config>,
     pub owner: Owner,
+    pub headers: Headers,
+    pub setups: Setups,
 }
 
 pub const METHODS: &[MethodSpec] = &[
@@ -37,6 +41,7 @@ pub const METHODS: &[MethodSpec] = &[
 ];
 
 fn construct(call: &mut Call) -> Outcome {
+    let mut given = None;
     let config = Config::new(Arguments {
         host: call.text()?,
         port: call.unless_blank(Call::nullable_int)?,
@@ -45,9 +50,11 @@ fn construct(call: &mut Call) -> Outcome {
         vhost: call.unless_blank(Call::text)?,
         session_timeout: call.unless_blank(Call::int)?,
         call_timeout: call.unless_blank(Call::float)?,
-        options: &options(call.array()?)?,
+        options: &options(*given.insert(call.array()?))?,
     })?;
-    object::initialize(call.this(), Bunny { config: config.into(), owner: Owner::new() })?;
+    let headers = Headers::read(call.this(), given.flatten())?;
+    let bunny = Bunny { config: config.into(), owner: Owner::new(), headers, setups: Setups::default() };
+    object::initialize(call.this(), bunny)?;
     Ok(Zval::null())
 }
 
@@ -68,7 +75,7 @@ fn options(array: Option<&ZendHashTable>) -> Outcome<Vec<(String, String)>> {
         };
         Ok((String::from_utf8_lossy(&name).into(), text))
     };
-    given.filter(|(_, given)| !given.is_null()).map(as_text).collect()
+    given.filter(|(name, given)| !given.is_null() && !Headers::is_option(name)).map(as_text).collect()
 }
 
 fn sessions(_: &mut Call) -> Outcome {

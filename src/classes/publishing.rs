@@ -2,7 +2,7 @@
 
 use ext_php_rs::flags::ClassFlags;
 use ext_php_rs::types::Zval;
-use vorpal_bunny_client::session::Session;
+use vorpal_bunny_client::session::{Session, Verdict};
 use vorpal_bunny_proto::Result;
 use vorpal_bunny_proto::message::{Message, Properties};
 
@@ -51,13 +51,16 @@ struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     fn read(call: &mut Call<'a>) -> Outcome<Self> {
-        Ok(Self {
+        let mut draft = Self {
             exchange: call.string()?,
             routing_key: call.string()?,
             body: call.string()?,
             properties: properties::from_php(call.array()?)?,
             mandatory: call.bool()?,
-        })
+        };
+        let bunny = call.state::<Bunny>()?;
+        bunny.headers.add_to(&mut draft.properties, call.this(), &bunny.config)?;
+        Ok(draft)
     }
 
     fn encode(self, session: &mut Session) -> Result<Message> {
@@ -75,13 +78,37 @@ fn publish(call: &mut Call) -> Outcome {
         ));
     }
     request::with(|request| request.count_published(draft.body.len()));
-    let outcome =
-        SESSIONS.with(&bunny.config, |session| draft.encode(session).map(|message| session.publish(message)))?;
-    outcome.map(|()| value::bool(true)).map_err(|failure| Abort::Throw(exceptions::for_message(&failure)))
+    let send = || SESSIONS.with(&bunny.config, |session| draft.encode(session).map(|message| session.publish(message)));
+    let verdict =
+        if bunny.setups.apply(&bunny.config) { with_setups(bunny, &call.this_value(), send)? } else { send()? };
+    verdict.map(|()| value::bool(true)).map_err(|failure| Abort::Throw(exceptions::for_message(&failure)))
+}
+
+/// A message that missed its way is in no queue. So it can go once more, after the setups have had their chance.
+fn with_setups(bunny: &Bunny, this: &Zval, send: impl FnOnce() -> Result<Verdict>) -> Outcome<Verdict> {
+    let Bunny { config, setups, .. } = bunny;
+    setups.refresh(this, config)?;
+    let missed = match send()? {
+        Err(failure) if failure.has_missed_its_way() => failure,
+        verdict => return Ok(verdict),
+    };
+    setups.refresh(this, config)?;
+    Ok(SESSIONS.with(config, |session| {
+        let (since, verdict) = (session.generation(), session.publish(missed.message.clone()));
+        if verdict.as_ref().is_err_and(|failure| failure.has_missed_its_way()) {
+            setups.keep(session, since);
+        }
+        verdict
+    }))
 }
 
 fn publish_deferred(call: &mut Call) -> Outcome {
     let (draft, bunny) = (Draft::read(call)?, call.state::<Bunny>()?);
+    // An outage is no reason to refuse a deferred message, nor to make each one wait for a connection.
+    let is_reachable = |session: &mut Session| session.has_link() && (session.is_open() || session.open().is_ok());
+    if bunny.setups.apply(&bunny.config) && SESSIONS.with(&bunny.config, is_reachable) {
+        bunny.setups.refresh(&call.this_value(), &bunny.config)?;
+    }
     let (outcome, orphaned) = request::with(|request| {
         request.count_published(draft.body.len());
         SESSIONS.with(&bunny.config, |session| match draft.encode(session) {

@@ -4,6 +4,7 @@ use ext_php_rs::types::Zval;
 use vorpal_bunny_proto::Error;
 use vorpal_bunny_proto::amqp::Method;
 use vorpal_bunny_proto::topology::{self, Binding, Lifetime};
+use vorpal_bunny_proto::wire::check_short;
 
 use super::bunny::Bunny;
 use super::entry::method;
@@ -18,6 +19,7 @@ const EXCHANGE_BINDING: &[&str] =
     &["string $destination", "string $source", "string $routing_key = ''", "array $arguments = []"];
 
 pub const METHODS: &[MethodSpec] = &[
+    method!("setup", &["string $name", "callable $declare"], "void", setup),
     method!(
         "declareExchange",
         &[
@@ -51,6 +53,15 @@ pub const METHODS: &[MethodSpec] = &[
     method!("deleteQueue", NAME, "int", |call| count_removed(call, topology::delete_queue)),
     method!("deleteExchange", NAME, "void", delete_exchange),
 ];
+
+fn setup(call: &mut Call) -> Outcome {
+    let (name, declare, bunny) = (call.string()?, call.callable()?, call.state::<Bunny>()?);
+    if name.trim_ascii().is_empty() {
+        return Err(Abort::invalid("the setup's name is empty"));
+    }
+    check_short("the setup's name", name)?;
+    bunny.setups.add(&call.this_value(), &bunny.config, name, declare).map(|()| Zval::null())
+}
 
 fn declare_exchange(call: &mut Call) -> Outcome {
     let (name, kind, lifetime) = (call.string()?, call.string()?, lifetime(call)?);

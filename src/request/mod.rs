@@ -5,6 +5,7 @@
 //! drops it whatever has happened.
 
 mod background_log;
+mod callbacks;
 mod deferred;
 mod failures;
 mod handles;
@@ -16,9 +17,10 @@ mod signals;
 mod state;
 mod termination;
 
+pub use callbacks::Callback;
 pub use failures::{DeferredFailure, log_failures, report_failures};
 pub use handles::{Owner, Run, Scope, SubscriptionHandle, SubscriptionId};
 pub use sessions::SESSIONS;
 pub use signals::ScriptSignals;
-pub use state::{Source, take, with};
+pub use state::{Source, run_callback, take, with};
 pub use termination::give_way;

@@ -3,10 +3,13 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::CString;
+use std::sync::Arc;
 
+use vorpal_bunny_client::config::Config;
 use vorpal_bunny_client::consume::{Consumer, Subscription};
 use vorpal_bunny_client::net::CLOSE_TIMEOUT;
 
+use super::callbacks::{Callback, Callbacks};
 use super::deferred::Deferred;
 use super::failures::DeferredFailure;
 use super::memory::MemoryUse;
@@ -39,6 +42,7 @@ pub struct Request {
     deferring_process: u32,
     pub(super) subscriptions: BTreeMap<u64, Source>,
     pub runs: Runs,
+    pub callbacks: Callbacks,
     memory: MemoryUse,
     /// The request's `error_log` setting, which PHP resets before we are done.
     pub error_log: Option<CString>,
@@ -48,6 +52,14 @@ pub struct Request {
 /// error would leave the request borrowed.
 pub fn with<T>(work: impl FnOnce(&mut Request) -> T) -> T {
     CURRENT.with_borrow_mut(work)
+}
+
+/// `call` runs the callback's PHP code, and catches however that ends.
+pub fn run_callback<T>(config: &Arc<Config>, callback: Callback, call: impl FnOnce() -> T) -> T {
+    with(|request| request.callbacks.enter(config, callback));
+    let outcome = call();
+    with(|request| request.callbacks.leave());
+    outcome
 }
 
 /// For the end of a request. The next one starts with nothing.

@@ -15,7 +15,7 @@ use ext_php_rs::zend::ClassEntry;
 use once_cell::sync::Lazy;
 
 use super::outcome::{Abort, Outcome};
-use super::{ffi, value};
+use super::{engine, ffi, value};
 
 #[repr(C)]
 struct Native {
@@ -28,7 +28,7 @@ struct Native {
 }
 
 static HANDLERS: Lazy<zend_object_handlers> = Lazy::new(|| zend_object_handlers {
-    offset: offset_of!(Native, object) as c_int,
+    offset: offset_of!(Native, object) as _,
     free_obj: Some(free),
     clone_obj: None,
     get_gc: Some(list_held),
@@ -97,8 +97,17 @@ pub fn initialize<T: 'static>(object: &Zval, state: T) -> Outcome<()> {
     native(object).state.set(Box::new(state)).map_err(|_| Abort::misuse("The object is already initialized"))
 }
 
-pub fn hold(object: &Zval, value: Zval) {
-    native(object).held.borrow_mut().push(value);
+/// Returns its position.
+pub fn hold(object: &Zval, value: Zval) -> usize {
+    let mut held = native(object).held.borrow_mut();
+    held.push(value);
+    held.len() - 1
+}
+
+/// Letting go of the old value may run a destructor.
+pub fn replace_held(object: &Zval, position: usize, value: Zval) -> Outcome<()> {
+    let old = std::mem::replace(&mut native(object).held.borrow_mut()[position], value);
+    engine::guarded(|| drop(old))
 }
 
 pub fn held(object: &Zval, position: usize) -> Zval {

@@ -56,9 +56,12 @@ impl Options {
     fn apply(&mut self, pairs: &[(String, String)]) -> Result<()> {
         let mut seen = Vec::new();
         for (given, value) in pairs {
+            if given.trim().eq_ignore_ascii_case("headers") {
+                return Err(Error::invalid("headers cannot be given in a URL: it belongs in $options"));
+            }
             let name = option_name(given).ok_or_else(|| {
                 Error::invalid(format!(
-                    "unknown option {}; the options are {}",
+                    "unknown option {}; the options are {}, headers",
                     Quoted(given.as_bytes()),
                     OPTION_NAMES.join(", ")
                 ))

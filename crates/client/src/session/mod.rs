@@ -7,6 +7,7 @@ mod publishing;
 mod recovery;
 mod retrying;
 mod sender;
+mod setups;
 mod shared;
 mod tracker;
 mod verdict;
@@ -14,6 +15,7 @@ mod waiting;
 
 pub use drain::Drain;
 pub use publishing::{Session, Status};
+pub use setups::Generation;
 pub use tracker::Backlog;
 pub use verdict::{Failure, Verdict};
 

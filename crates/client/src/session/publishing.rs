@@ -6,17 +6,19 @@ use std::time::{Duration, Instant};
 
 use vorpal_bunny_proto::amqp::Method;
 use vorpal_bunny_proto::message::{Message, empty_buffer_pool};
+use vorpal_bunny_proto::outbox::Outbox;
 use vorpal_bunny_proto::{Kind, Result};
 
 use super::defaults::Defaults;
 use super::drain::Drain;
 use super::sender;
+use super::setups::{Generation, Setups};
 use super::shared::{LINGER, Locked, Log, Shared, State};
 use super::tracker::Backlog;
 use super::verdict::Verdict;
 use super::waiting::Wait;
 use crate::config::{Config, Route};
-use crate::link::{self, PublishId};
+use crate::link::{self, Link, PublishId};
 
 /// Fewer bytes than this are left to the sender or to whoever waits, which spares a page its system calls.
 const SEND_BYTES: usize = 48 << 10;
@@ -37,6 +39,7 @@ pub struct Session {
     /// That of the latest caller. Its access never changes, its timeouts may.
     pub(crate) config: Arc<Config>,
     pub defaults: Defaults,
+    pub setups: Setups,
     shared: Arc<Shared>,
     bytes_since_send: usize,
 }
@@ -44,7 +47,7 @@ pub struct Session {
 impl Session {
     pub fn new(config: Arc<Config>) -> Self {
         let shared = Arc::new(Shared::new(config.clone()));
-        Self { config, defaults: Defaults::default(), shared, bytes_since_send: 0 }
+        Self { config, defaults: Defaults::default(), setups: Setups::default(), shared, bytes_since_send: 0 }
     }
 
     /// Sends the message behind the backlog, and waits for its verdict until the deadline.
@@ -136,6 +139,30 @@ impl Session {
             }
             link.call(method, deadline)
         })
+    }
+
+    /// Connects, unless there is a link, after the messages that came before.
+    pub fn open(&mut self) -> Result<()> {
+        self.start_wait().for_link(self.shared.lock(), |_, _| Ok(()))
+    }
+
+    /// Whether it has a link, once it has taken in a close that came while idle. That takes no round trip.
+    pub fn is_open(&mut self) -> bool {
+        let state = self.shared.lock();
+        if state.tracker.backlog.messages > 0 || state.recovery.is_none() {
+            return state.has_link;
+        }
+        let catch_up = |link: &mut dyn Link| link.advance(&mut Outbox::default(), None);
+        self.shared.with_recovery(state, |recovery| recovery.try_once(catch_up)).0.has_link
+    }
+
+    pub fn generation(&self) -> Generation {
+        let state = self.shared.lock();
+        Generation(state.opened + state.tracker.misrouted)
+    }
+
+    pub fn is_set_up(&self, name: &[u8]) -> bool {
+        self.setups.is_done(name, self.generation())
     }
 
     pub fn has_link(&self) -> bool {

@@ -34,6 +34,8 @@ pub struct Tracker {
     unheard: VecDeque<(Instant, Weak<Failure>)>,
     pub published: u64,
     pub failed: u64,
+    /// Those of the failed that [missed their way](Failure::has_missed_its_way).
+    pub misrouted: u64,
 }
 
 impl Tracker {
@@ -121,6 +123,7 @@ impl Tracker {
         self.backlog.messages -= 1;
         self.backlog.bytes -= message.record().len();
         let verdict = outcome.map_err(|error| Failure::new(message, error));
+        self.misrouted += u64::from(verdict.as_ref().is_err_and(|failure| failure.has_missed_its_way()));
         if let (None, Err(failure)) = (self.lone.take_if(|lone| *lone == id), &verdict) {
             self.unheard.push_back((Instant::now(), Arc::downgrade(failure)));
         }

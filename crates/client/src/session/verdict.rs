@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use vorpal_bunny_proto::message::Message;
-use vorpal_bunny_proto::{Error, Quoted};
+use vorpal_bunny_proto::{Error, Kind, Quoted};
 
 /// Success means that the broker has confirmed the message and, if it is mandatory, routed it.
 pub type Verdict = Result<(), Arc<Failure>>;
@@ -21,6 +21,11 @@ pub struct Failure {
 impl Failure {
     pub(super) fn new(message: Message, error: Error) -> Arc<Self> {
         Arc::new(Self { message, error, is_logged: AtomicBool::new(false) })
+    }
+
+    /// Whether it met a missing exchange or found no route. It is then in no queue.
+    pub fn has_missed_its_way(&self) -> bool {
+        self.error.kind == Kind::Unroutable || self.error.is_not_found()
     }
 
     /// True only the first time, so that a failure that two threads find unreported is logged once.
