@@ -37,14 +37,18 @@ final class Broker
      */
     public static function cluster(array $ports, string $config = '', string $erlangFlags = ''): array
     {
-        $nodes = array_map(fn (int $port) => (new self($port, $config, $erlangFlags))->launch(), $ports);
-        array_map(fn (self $node) => $node->start(), $nodes);
-        foreach (array_slice($nodes, 1) as $node) {
-            $node->evaluate("rabbit:stop(), ok = case code:ensure_loaded(rabbit_db_cluster) of
-                {module, Cluster} -> Cluster:join('{$nodes[0]->node}', disc);
-                _ -> rabbit_mnesia:join_cluster('{$nodes[0]->node}', disc)
-            end, rabbit:start()");
-            $node->start();
+        $nodes = array_map(fn (int $port) => new self($port, $config, $erlangFlags), $ports);
+        try {
+            self::join($nodes);
+        } catch (\RuntimeException $failure) {
+            // On a busy machine a join of RabbitMQ 4.2 fails now and then. It may have left the first node
+            // with a member that never came, so all begin again.
+            fwrite(STDERR, "Forming the cluster again. {$failure->getMessage()}\n");
+            foreach ($nodes as $node) {
+                $node->stop(SIGKILL);
+                Process::run(['rm', '-rf', "$node->directory/data"]);
+            }
+            self::join($nodes);
         }
         return $nodes;
     }
@@ -128,6 +132,20 @@ final class Broker
     public function rabbitmqctl(string ...$arguments): string
     {
         return Process::run(['rabbitmqctl', '--quiet', ...$arguments], $this->environment());
+    }
+
+    /** @param list<self> $nodes */
+    private static function join(array $nodes): void
+    {
+        array_map(fn (self $node) => $node->launch(), $nodes);
+        array_map(fn (self $node) => $node->start(), $nodes);
+        foreach (array_slice($nodes, 1) as $node) {
+            $node->evaluate("rabbit:stop(), ok = case code:ensure_loaded(rabbit_db_cluster) of
+                {module, Cluster} -> Cluster:join('{$nodes[0]->node}', disc);
+                _ -> rabbit_mnesia:join_cluster('{$nodes[0]->node}', disc)
+            end, rabbit:start()");
+            $node->start();
+        }
     }
 
     private function writeConfiguration(): void
