@@ -143,7 +143,7 @@ final class RouteChoiceTest extends BrokerTestCase
     public function testOnAnotherMachineAmqpComesFirst(): void
     {
         // The sandbox's own loopback then serves an address that is none of its interfaces'.
-        Process::run(['ip', 'route', 'replace', 'local', $host = '192.0.2.1', 'dev', 'lo']);
+        Process::run(['ip', 'route', 'replace', 'local', $host = '198.51.100.1', 'dev', 'lo']);
         $gateway = new Gateway(port: 15670, host: $host);
         $login = [$host, null, self::user(), self::PASSWORD];
 
