@@ -26,7 +26,7 @@ demo:
 chaos:
 	scripts/install-prerequisites test
 	$(build_for_stack)
-	for name in $(or $(ONLY),publishing consuming); do scripts/chaos --campaign=$$name $(SEED:%=--seed=%) || exit; done
+	for name in $(or $(ONLY),publishing consuming delays); do scripts/chaos --campaign=$$name $(SEED:%=--seed=%) || exit; done
 
 # Memcheck takes a hash inside ring for uninitialised, and with it every TLS key and record.
 valgrind: export VB_STACK = debian

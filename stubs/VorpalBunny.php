@@ -18,8 +18,8 @@ class VorpalBunny implements Publisher
      * @param array{connection_name?: string, heartbeat?: int, cacertfile?: string, certfile?: string,
      *     keyfile?: string, key_passphrase?: string, password_file?: string, server_name_indication?: string,
      *     auth_mechanism?: 'plain'|'external', vhost?: string, call_timeout?: float, session_timeout?: int,
-     *     connection_timeout?: float, headers?: array<string, mixed>|callable(): array<string, mixed>} $options
-     *     One that is false or '' counts as not given.
+     *     connection_timeout?: float, headers?: array<string, mixed>|callable(): array<string, mixed>,
+     *     delay_prefix?: string} $options One that is false or '' counts as not given.
      * @throws InvalidArgumentException
      */
     public function __construct(

@@ -9,8 +9,8 @@ class ExtAmqp extends Client
 {
     protected const OPEN = 'pconnect';
 
-    private \AMQPChannel $channel;
-    private \AMQPExchange $exchange;
+    protected \AMQPChannel $channel;
+    protected \AMQPExchange $exchange;
     /** Shared with the confirm callback, which must not hold this object or it would outlive its round. */
     private int $sent = 0;
 
@@ -48,8 +48,13 @@ class ExtAmqp extends Client
         while ($count--) {
             $attributes['message_id'] = self::messageId();
             $attributes['timestamp'] = time();
-            $this->exchange->publish($this->body, $this->queue, AMQP_MANDATORY, $attributes);
+            $this->exchange->publish($this->body, $this->routingKey(), AMQP_MANDATORY, $attributes);
         }
         $this->channel->waitForConfirm(30);
+    }
+
+    protected function routingKey(): string
+    {
+        return $this->queue;
     }
 }

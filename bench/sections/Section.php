@@ -70,8 +70,9 @@ abstract class Section
     }
 
     /** A contender's rate, followed by its ratio to the peer's. */
-    protected static function rateBesidePeer(array $results, string $name): string
+    protected static function rateBesidePeer(array $results, string $name, string $peer = self::PEER): string
     {
-        return Report::cell($results[$name]['rate']) . ' (' . Report::times(self::ratio($results, 'rate', $name)) . ')';
+        $ratio = self::ratio($results, 'rate', $name, $peer);
+        return Report::cell($results[$name]['rate']) . ' (' . Report::times($ratio) . ')';
     }
 }

@@ -56,9 +56,14 @@ class OurVisit extends Visit
     private function send(string $call, string $message): array
     {
         [$exchange, $routingKey] = self::wrongAddress($message) ?? ['', $this->queue];
-        $body = self::body($message);
+        [$body, $properties] = [self::body($message), $this->properties()];
         $this->ledger->write(new Entry($message, Outcome::NoAnswer));
-        return self::time(fn () => $this->bunny->$call($exchange, $routingKey, $body));
+        return self::time(fn () => $this->bunny->$call($exchange, $routingKey, $body, $properties));
+    }
+
+    protected function properties(): array
+    {
+        return [];
     }
 
     /** @return array{float, ?\Throwable} */

@@ -86,6 +86,15 @@ final class ExamplesTest extends ManualTestCase
         self::assertQueueHolds(array_map(fn (int $n) => "order $n", [...range(1, 1000), 1002, 1001]), 'orders');
     }
 
+    public function testDelay(): void
+    {
+        $worker = self::start('delay/work');
+        self::assertSame("Due in 3 s\n", self::finish('delay/remind', '3', 'Drink it'));
+        self::finish('delay/remind', '0.2', 'Make tea');
+
+        self::assertPrints("Reminder: Make tea\nReminder: Drink it\n", $worker);
+    }
+
     public function testEvents(): void
     {
         $worker = self::start('events/worker');

@@ -83,6 +83,10 @@ final class TokenTest extends BrokerTestCase
         // Two tokens that are both in use do not keep closing each other.
         array_map($publish, [$tokens[69], $tokens[70], $tokens[69], $tokens[70]]);
         self::assertSame([2, 1, 1], array_slice(array_column(VorpalBunny::sessions(), 'opened'), -3));
+
+        ($bunny = new VorpalBunny($route->url($port, '', $tokens[69])))->publishDeferred('', $queue, 'later');
+        self::observer()->waitForCount($queue, 71 + 4 + 1);
+        self::assertSame(1, $bunny->flush());
     }
 
     public function testAnExpiredTokenKeepsNoConnection(): void

@@ -77,10 +77,10 @@ fn describe_all(failures: &[DeferredFailure]) -> Outcome {
         exception::clear_trace(&exception);
         Ok(value::map([
             ("index", value::int(*index)),
-            ("exchange", value::string(message.exchange())),
+            ("exchange", value::string(message.as_published().exchange())),
             ("routing_key", value::string(message.routing_key())),
             ("message", value::string(message.body())),
-            ("properties", properties::to_php(&mut message.properties())?),
+            ("properties", properties::as_published(message)?),
             ("exception", exception),
         ]))
     };

@@ -1,10 +1,13 @@
 //! The interface `Publisher`, and `VorpalBunny`'s methods that implement it.
 
+use std::time::SystemTime;
+
 use ext_php_rs::flags::ClassFlags;
 use ext_php_rs::types::Zval;
 use vorpal_bunny_client::session::{Session, Verdict};
 use vorpal_bunny_proto::Result;
-use vorpal_bunny_proto::message::{Message, Properties};
+use vorpal_bunny_proto::delay::{self, Prefix};
+use vorpal_bunny_proto::message::{Delay, Message, Properties};
 
 use super::bunny::Bunny;
 use super::entry::method;
@@ -46,27 +49,28 @@ struct Draft<'a> {
     routing_key: &'a [u8],
     body: &'a [u8],
     properties: Properties<'a>,
+    delay: Option<Delay>,
     mandatory: bool,
 }
 
 impl<'a> Draft<'a> {
     fn read(call: &mut Call<'a>) -> Outcome<Self> {
-        let mut draft = Self {
-            exchange: call.string()?,
-            routing_key: call.string()?,
-            body: call.string()?,
-            properties: properties::from_php(call.array()?)?,
-            mandatory: call.bool()?,
-        };
+        let (exchange, routing_key, body) = (call.string()?, call.string()?, call.string()?);
+        let (properties, delay) = properties::with_delay_from_php(call.array()?)?;
+        let mut draft = Self { exchange, routing_key, body, properties, delay, mandatory: call.bool()? };
         let bunny = call.state::<Bunny>()?;
         bunny.headers.add_to(&mut draft.properties, call.this(), &bunny.config)?;
         Ok(draft)
     }
 
-    fn encode(self, session: &mut Session) -> Result<Message> {
+    fn encode(self, session: &mut Session, delay_prefix: &Prefix) -> Result<Message> {
         let mut properties = self.properties;
         session.defaults.fill(&mut properties);
-        Message::new(self.exchange, self.routing_key, self.mandatory, &mut properties, self.body)
+        let mut encode = |body| Message::new(self.exchange, self.routing_key, self.mandatory, &mut properties, body);
+        match self.delay {
+            None => encode(self.body),
+            Some(delay) => delay::wrap(encode(b"")?, self.body, delay, delay_prefix, SystemTime::now()),
+        }
     }
 }
 
@@ -78,7 +82,11 @@ fn publish(call: &mut Call) -> Outcome {
         ));
     }
     request::with(|request| request.count_published(draft.body.len()));
-    let send = || SESSIONS.with(&bunny.config, |session| draft.encode(session).map(|message| session.publish(message)));
+    let send = || {
+        SESSIONS.with(&bunny.config, |session| {
+            draft.encode(session, &bunny.config.delay_prefix).map(|message| session.publish(message))
+        })
+    };
     let verdict =
         if bunny.setups.apply(&bunny.config) { with_setups(bunny, &call.this_value(), send)? } else { send()? };
     verdict.map(|()| value::bool(true)).map_err(|failure| Abort::Throw(exceptions::for_message(&failure)))
@@ -111,7 +119,7 @@ fn publish_deferred(call: &mut Call) -> Outcome {
     }
     let (outcome, orphaned) = request::with(|request| {
         request.count_published(draft.body.len());
-        SESSIONS.with(&bunny.config, |session| match draft.encode(session) {
+        SESSIONS.with(&bunny.config, |session| match draft.encode(session, &bunny.config.delay_prefix) {
             Ok(message) => request.deferred().add(session, &bunny.config, bunny.owner.id(), message),
             Err(error) => (Err(error), Vec::new()),
         })

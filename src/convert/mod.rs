@@ -1,5 +1,6 @@
 //! Between PHP's values and the client's.
 
+mod delay;
 pub mod json;
 pub mod properties;
 pub mod table;

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use ext_php_rs::types::{ZendHashTable, Zval};
 use vorpal_bunny_proto::Quoted;
-use vorpal_bunny_proto::message::{Properties, Slot};
+use vorpal_bunny_proto::message::{Delay, Message, Properties, Slot};
 
-use super::table;
+use super::{delay, table};
 use crate::zend::coercion::{INT, STRING, coerce};
 use crate::zend::{Abort, Outcome, builtin, value};
 
@@ -14,8 +14,21 @@ use crate::zend::{Abort, Outcome, builtin, value};
 const SETTABLE: usize = 13;
 
 pub fn from_php(array: Option<&ZendHashTable>) -> Outcome<Properties<'_>> {
-    let mut properties = Properties::default();
+    match with_delay_from_php(array)? {
+        (properties, None) => Ok(properties),
+        _ => Err(Abort::invalid("the property delay is only for publish(), publishDeferred() and dispatch()")),
+    }
+}
+
+pub fn with_delay_from_php(array: Option<&ZendHashTable>) -> Outcome<(Properties<'_>, Option<Delay>)> {
+    let (mut properties, mut delay) = (Properties::default(), None);
     for (key, given) in value::entries(array) {
+        if is_named(&key, "delay") {
+            if !given.dereference().is_null() {
+                set("delay", &mut delay, delay::from_php(given)?)?;
+            }
+            continue;
+        }
         let (name, slot) = (properties.slots().into_iter().take(SETTABLE).find(|(name, _)| is_named(&key, name)))
             .ok_or_else(|| unknown(&key))?;
         if given.dereference().is_null() {
@@ -32,6 +45,15 @@ pub fn from_php(array: Option<&ZendHashTable>) -> Outcome<Properties<'_>> {
                 set(name, slot, table::from_php(name, Some(array))?)
             }
         }?;
+    }
+    Ok((properties, delay))
+}
+
+/// With which the message can be published again.
+pub fn as_published(message: &Message) -> Outcome {
+    let mut properties = to_php(&mut message.as_published().properties())?;
+    if let Some((delayed, array)) = message.delayed().zip(properties.array_mut()) {
+        value::insert(array, b"delay", delay::to_php(delayed.delay)?);
     }
     Ok(properties)
 }
@@ -111,7 +133,7 @@ fn wrong_type(name: &str, expected: &str, given: &Zval) -> Abort {
 fn unknown(key: &Zval) -> Abort {
     let names = Properties::default().slots().map(|(name, _)| name)[..SETTABLE].join(", ");
     Abort::invalid(format!(
-        "unknown property {}; your own go in headers, and the properties are {names}",
+        "unknown property {}; your own go in headers, and the properties are {names}, delay",
         Quoted(&value::key_name(key))
     ))
 }

@@ -19,6 +19,7 @@ classes! {
     domain_exception = ffi::spl_ce_DomainException;
     invalid_argument_exception = ffi::spl_ce_InvalidArgumentException;
     generator = ffi::zend_ce_generator;
+    date_interval = ffi::php_date_get_interval_ce();
     date_time_interface = ffi::php_date_get_interface_ce();
 }
 

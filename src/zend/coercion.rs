@@ -7,6 +7,7 @@ use super::outcome::Outcome;
 use super::{engine, ffi};
 
 pub const INT: u32 = ffi::MAY_BE_LONG;
+pub const FLOAT: u32 = ffi::MAY_BE_DOUBLE;
 pub const STRING: u32 = ffi::MAY_BE_STRING;
 
 /// What a parameter with this union of `types` would get for `given`, which is of none of them. Where PHP would

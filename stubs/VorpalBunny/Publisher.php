@@ -11,8 +11,10 @@ interface Publisher
      * @param array{content_type?: ?string, content_encoding?: ?string, encoding?: ?string, headers?: ?array,
      *     delivery_mode?: 1|2|null, priority?: ?int, correlation_id?: ?string, reply_to?: ?string,
      *     expiration?: int|string|null, message_id?: ?string, timestamp?: int|\DateTimeInterface|null,
-     *     type?: ?string, user_id?: ?string, app_id?: ?string} $properties
-     *     By default it is persistent, and has a unique id and the current time.
+     *     type?: ?string, user_id?: ?string, app_id?: ?string,
+     *     delay?: int|float|\DateInterval|\DateTimeInterface|null} $properties
+     *     By default it is persistent, and has a unique id and the current time. With a delay, in seconds or as
+     *     the date when it is due, the broker keeps it for up to a year before it routes it.
      * @param bool $mandatory With false, a message that no queue is bound for is dropped and counts as confirmed.
      * @param bool $immediate Must be false.
      * @return bool Always true, which proves that the broker has the message.

@@ -56,6 +56,7 @@
 pub mod amqp;
 mod arguments;
 pub mod backoff;
+pub mod delay;
 pub mod error;
 pub mod jsonrpc;
 pub mod message;

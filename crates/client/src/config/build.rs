@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use vorpal_bunny_proto::amqp::Login;
+use vorpal_bunny_proto::delay::Prefix;
 use vorpal_bunny_proto::wire::check_short;
 use vorpal_bunny_proto::{Error, Result};
 
@@ -18,7 +19,7 @@ pub struct Config {
     pub call_timeout: Duration,
     pub heartbeat: u16,
     pub connection_name: Option<String>,
-    pub delay_prefix: Option<String>,
+    pub delay_prefix: Prefix,
 }
 
 impl Config {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use vorpal_bunny_proto::delay::Prefix;
 use vorpal_bunny_proto::wire::check_short;
 use vorpal_bunny_proto::{Error, Quoted, Result};
 
@@ -22,7 +23,7 @@ pub struct Options {
     pub connection_name: Option<String>,
     pub connection_timeout: Option<Duration>,
     pub password_file: Option<PathBuf>,
-    pub delay_prefix: Option<String>,
+    pub delay_prefix: Prefix,
     tls: Tls,
     asks_to_verify: bool,
 }
@@ -37,7 +38,7 @@ impl Options {
             connection_name: None,
             connection_timeout: None,
             password_file: None,
-            delay_prefix: None,
+            delay_prefix: Prefix::default(),
             tls: Tls::default(),
             asks_to_verify: false,
         };
@@ -103,7 +104,7 @@ impl Options {
             }
             "connection_timeout" => self.connection_timeout = connection_timeout(trimmed.parse().ok())?,
             "password_file" => self.password_file = path()?,
-            "delay_prefix" => self.delay_prefix = Some(trimmed.into()),
+            "delay_prefix" => self.delay_prefix = Prefix::new(trimmed)?,
             "key_passphrase" => self.tls.key_passphrase = Some(Secret(value.trim_end_matches(['\r', '\n']).into())),
             "verify" if matches!(&*trimmed.to_ascii_lowercase(), "verify_peer" | "true" | "1") => {
                 self.asks_to_verify = true

@@ -1,6 +1,7 @@
 //! A message as it was first published, and the headers that let a copy remember that.
 //! The headers are a stored format.
 
+use vorpal_bunny_proto::delay::{self, is_about_death};
 use vorpal_bunny_proto::message::{Message, Properties, Table, Text, Value};
 use vorpal_bunny_proto::{Kind, Result};
 
@@ -42,6 +43,7 @@ impl<'a> Original<'a> {
             notes: Table::default(),
             body: &delivery.content.body,
         };
+        delay::restore(&mut original.properties);
         if let Some(mut headers) = original.properties.headers.take() {
             original.notes = extract(&mut headers, |name| {
                 name.starts_with(PREFIX)
@@ -137,10 +139,6 @@ impl<'a> Original<'a> {
 
 fn extract(headers: &mut Table, chosen: impl Fn(&[u8]) -> bool) -> Table {
     Table(headers.0.extract_if(.., |(name, _)| chosen(name)).collect())
-}
-
-fn is_about_death(name: &[u8]) -> bool {
-    name == b"x-death" || name.starts_with(b"x-first-death-") || name.starts_with(b"x-last-death-")
 }
 
 fn shortened(text: &[u8]) -> Value {

@@ -8,6 +8,7 @@ use vorpal_bunny_proto::outbox::Outbox;
 use vorpal_bunny_proto::{Error, Kind, Result};
 
 use super::interface::{Link, PublishId, probed, unanswered};
+use super::ladder::RepairChannel;
 use crate::config::Config;
 use crate::net::Endpoint;
 use crate::socket::Socket;
@@ -23,6 +24,7 @@ pub struct AmqpLink {
     channel: ConfirmChannel<PublishId>,
     accepted: Accepted,
     caller: CallChannel,
+    ladder: RepairChannel,
     /// The broker ended the connection in answer to a call.
     is_closed: bool,
 }
@@ -36,6 +38,7 @@ impl AmqpLink {
             channel: ConfirmChannel::new(1),
             accepted: Accepted::default(),
             caller: CallChannel::new(2),
+            ladder: RepairChannel::new(5),
             is_closed: false,
         })
     }
@@ -59,8 +62,11 @@ impl AmqpLink {
         while let Some(event) = self.socket.next_event()? {
             if event.channel == self.channel.number() {
                 self.channel.handle(event, outbox, &mut self.accepted);
+            } else if event.channel == self.ladder.number() {
+                self.ladder.handle(event, outbox);
             }
         }
+        self.ladder.advance(&mut self.socket.connection, outbox);
         Ok(())
     }
 
@@ -73,8 +79,13 @@ impl AmqpLink {
         self.catch_up(outbox)?;
         let paced_until = Instant::now() + PACING;
         loop {
-            while self.socket.write() && self.channel.send(&mut self.socket.connection, outbox, &self.accepted) {}
-            let is_done = !outbox.finished.is_empty() || (self.channel.is_idle() && outbox.waiting.is_empty());
+            let is_repairing = !self.ladder.repair.is_idle();
+            while self.socket.write()
+                && !is_repairing
+                && self.channel.send(&mut self.socket.connection, outbox, &self.accepted)
+            {}
+            let is_done =
+                !outbox.finished.is_empty() || (self.channel.is_idle() && outbox.waiting.is_empty() && !is_repairing);
             let Some(deadline) = deadline.filter(|_| !is_done) else {
                 if deadline.is_none() && self.should_pace(outbox) && self.socket.stream.await_room(paced_until).is_ok()
                 {
@@ -100,6 +111,9 @@ impl Link for AmqpLink {
                 Kind::TimedOut | Kind::Blocked => self.channel.recall(outbox, |_| true),
                 _ => self.channel.connection_ended(&error, true, outbox, &mut self.accepted),
             }
+            // The answer to a repair's last call would come to a link that no longer expects it.
+            self.is_closed |= !self.ladder.repair.is_idle();
+            self.ladder.repair.abandon(outbox);
             match (error.kind, self.socket.connection.blocked()) {
                 (Kind::TimedOut | Kind::Blocked, Some(blocked)) => blocked.clone(),
                 (Kind::TimedOut, None) => error,

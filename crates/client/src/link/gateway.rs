@@ -9,6 +9,7 @@ use vorpal_bunny_proto::outbox::{History, Outbox, Parcel};
 use vorpal_bunny_proto::{Error, Result, topology};
 
 use super::interface::{Link, PublishId, probed, unanswered};
+use super::ladder::repair_by_calls;
 use crate::http::{Answer, Service};
 use crate::net::CLOSE_TIMEOUT;
 
@@ -77,7 +78,8 @@ impl Link for GatewayLink {
                 return Ok(());
             }
             Ok(Ok(report)) if report.is_about(batch.len()) => {
-                return apply(report, batch, outbox).map_err(|outage| self.heard(outage, deadline));
+                let applied = apply(report, batch, outbox).map_err(|outage| self.heard(outage, deadline));
+                return repair_by_calls(self, applied, outbox, deadline);
             }
             // A proxy's limit is known only by meeting it.
             Ok(Err(fault)) if fault.code == TOO_LARGE && batch.len() > 1 => {

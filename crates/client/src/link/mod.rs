@@ -4,6 +4,7 @@
 mod amqp;
 mod gateway;
 mod interface;
+mod ladder;
 mod plugin;
 mod route;
 

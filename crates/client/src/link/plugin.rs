@@ -237,6 +237,9 @@ impl Link for PluginLink {
 
 fn cast_params(message: &Message) -> Result<Box<serde_json::value::RawValue>> {
     let too_large = || beyond_the_plugin("a request larger than 8 MB");
+    if message.delayed().is_some() {
+        return Err(beyond_the_plugin("a delay"));
+    }
     if message.body().len() > MAX_PARAMS {
         return Err(too_large());
     }

@@ -40,7 +40,7 @@ impl fmt::Display for Failure {
         write!(
             formatter,
             "a deferred message failed (exchange {}, routing key {}, message id {}): {}",
-            Quoted(self.message.exchange()),
+            Quoted(self.message.as_published().exchange()),
             Quoted(self.message.routing_key()),
             Quoted(&self.message.properties().message_id.unwrap_or_default()),
             self.error,

@@ -1,8 +1,13 @@
 //! A message that has been checked and encoded, ready for any route.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use super::buffer_pool;
+use super::delay::Delay;
 use super::properties::{Properties, Text};
 use super::table::Table;
 use crate::wire::{CONTENT_HEADER_OVERHEAD, FRAME_MAX, Reader, check_short, put_short_string};
@@ -10,7 +15,7 @@ use crate::{Error, Result};
 
 pub const MAX_BODY: usize = 128 << 20;
 /// RabbitMQ 3 delivers a reply to such an address, and if it is mandatory returns it as well.
-const DIRECT_REPLY_PREFIX: &[u8] = b"amq.rabbitmq.reply-to.";
+pub const DIRECT_REPLY_PREFIX: &[u8] = b"amq.rabbitmq.reply-to.";
 
 /// One buffer, which is also the form in which the gateway takes a message: the exchange and the
 /// routing key as short strings, the mandatory octet, then properties and body as long strings.
@@ -21,6 +26,20 @@ pub struct Message {
     body_at: u32,
     has_user_id: bool,
     solitary: bool,
+    delayed: Option<Arc<Delayed>>,
+}
+
+/// What the publisher knows of a message that is addressed to the delay ladder. None of it is sent.
+#[derive(Debug)]
+pub struct Delayed {
+    /// The address and the properties that the caller gave, with no body.
+    pub published: Message,
+    pub delay: Delay,
+    pub(crate) wait: Duration,
+    /// What the names of its ladder begin with.
+    pub(crate) ladder: String,
+    /// How often the broker has sent it back for want of a part of the ladder.
+    pub(crate) returns: AtomicU8,
 }
 
 impl Message {
@@ -76,10 +95,24 @@ impl Message {
             record,
             properties_at: properties_at as u32,
             body_at: (properties_at + length + 4) as u32,
+            delayed: None,
             has_user_id: properties.user_id.is_some(),
             solitary: properties.header("BCC").is_some()
                 || properties.reply_to.as_deref() == Some(b"amq.rabbitmq.reply-to"),
         })
+    }
+
+    pub(crate) fn with_delayed(self, delayed: Delayed) -> Self {
+        Self { delayed: Some(delayed.into()), ..self }
+    }
+
+    pub fn delayed(&self) -> Option<&Delayed> {
+        self.delayed.as_deref()
+    }
+
+    /// Has the address and the properties to report to the caller.
+    pub fn as_published(&self) -> &Self {
+        self.delayed().map_or(self, |delayed| &delayed.published)
     }
 
     pub fn record(&self) -> &[u8] {

@@ -3,6 +3,7 @@
 mod codec;
 mod confirm_channel;
 mod connection;
+mod delay;
 mod generate;
 mod hostile_input;
 mod parsers;

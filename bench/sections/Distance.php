@@ -10,7 +10,7 @@ use VorpalBunny\Tests\Rig\Gateway;
 use VorpalBunny\Tests\Rig\Proxy;
 
 /** A broker at a distance, where round trips decide. The gateway stands beside the workers. */
-final class Delay extends PageSection
+final class Distance extends PageSection
 {
     public function run(): void
     {

@@ -1,0 +1,40 @@
+<?php
+
+declare(strict_types=1);
+
+namespace VorpalBunny\Tests\Delay;
+
+use PHPUnit\Framework\TestCase;
+use VorpalBunny;
+use VorpalBunny\Tests\Rig\{Cluster, Wait};
+
+final class NodeLossTest extends TestCase
+{
+    protected function tearDown(): void
+    {
+        Cluster::shared()->heal();
+    }
+
+    public function testMessagesOutliveTheNodeThatLedTheirRungs(): void
+    {
+        $cluster = Cluster::shared();
+        [$queue, $options] = [$cluster->queue(), ['delay_prefix' => 'delay-' . bin2hex(random_bytes(5))]];
+        $bunny = new VorpalBunny("amqp://{$cluster->hosts()}", call_timeout: 60, options: $options);
+        $bunny->publish('', $queue, 'builds the ladder', ['delay' => 8]);
+        $doomed = $cluster->leader("$options[delay_prefix].2000ms");
+        foreach (range(1, 100) as $number) {
+            $bunny->publishDeferred('', $queue, "$number", ['delay' => $number / 20]);
+        }
+        $bunny->flush();
+
+        $doomed->stop(SIGKILL);
+        $bunny->publish('', $queue, 'afterwards', ['delay' => 1]);
+
+        $arrived = [];
+        Wait::until(function () use ($cluster, $queue, &$arrived): bool {
+            $arrived += array_flip($cluster->observer()->bodies($queue));
+            return count($arrived) === 102;
+        }, 'every message', 60);
+        self::assertArrayHasKey('afterwards', $arrived);
+    }
+}
