@@ -68,6 +68,14 @@ impl Error {
         Self::new(Kind::Unroutable, message).with_code(312)
     }
 
+    pub fn nack(exchange: &[u8], routing_key: &[u8]) -> Self {
+        let (exchange, key) = (Quoted(exchange), Quoted(routing_key));
+        let message = format!(
+            "the broker nacked the message to exchange {exchange} with routing key {key}: a queue is full or unavailable"
+        );
+        Self::new(Kind::Nack, message)
+    }
+
     pub fn from_broker(kind: Kind, code: u16, text: &[u8]) -> Self {
         Self::new(kind, Printable(text).to_string()).with_code(code)
     }

@@ -36,7 +36,7 @@
 //! channel.send(&mut connection, &mut outbox, &accepted);
 //! let mut written = Vec::new();
 //! connection.transmit(|parts| std::io::Write::write_vectored(&mut written, parts).unwrap());
-//! assert!(written.ends_with(b"Hello\xCE"));
+//! assert!(written.windows(5).any(|bytes| bytes == b"Hello"));
 //!
 //! // The broker answers with one frame on channel 1: basic.ack for its first message.
 //! let mut answer = vec![1, 0, 1, 0, 0, 0, 13];

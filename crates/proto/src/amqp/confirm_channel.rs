@@ -1,9 +1,13 @@
 //! Confirmed publishing on one channel.
 //!
-//! A bad message makes the broker close the channel without saying which it was. So a message
-//! travels alone unless one like it has been [`Accepted`], and after a close the unconfirmed go singly.
+//! A bad message makes the broker close the channel without saying which it was. So a message travels alone
+//! unless one like it has been [`Accepted`]. When a channel is closed even so, its [`Checkpoints`] narrow down the
+//! cause. What is left in doubt is sent again with a checkpoint around each message, so that a second close shows
+//! the cause exactly. It starts with one message and doubles with each round trip, so that a second close
+//! duplicates few, and thousands still take only a dozen round trips.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
@@ -13,7 +17,7 @@ use super::connection::{Connection, Content, Event, INTERNAL_ERROR};
 use super::method::Method;
 use crate::message::{Message, Properties};
 use crate::outbox::{History, Outbox, Parcel};
-use crate::{Error, Kind, Quoted};
+use crate::{Error, Kind};
 
 /// A channel that has been nacked is replaced, but not more often than this.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
@@ -21,6 +25,7 @@ const CHANNEL_ERRORS: RangeInclusive<u16> = 403..=406;
 
 struct InFlight<T> {
     parcel: Parcel<T>,
+    /// Nothing may follow it yet.
     alone: bool,
     returned: bool,
 }
@@ -38,8 +43,9 @@ pub struct ConfirmChannel<T> {
     in_flight: BTreeMap<u64, InFlight<T>>,
     last_tag: u64,
     last_returned: u64,
-    /// A message was given up on, and may be what closes the channel.
-    has_abandoned: bool,
+    /// The tags of the messages that were given up on, and that the broker has yet to answer. One of them may still
+    /// close the channel.
+    abandoned: BTreeSet<u64>,
     checkpoints: Checkpoints,
 }
 
@@ -51,7 +57,7 @@ impl<T> ConfirmChannel<T> {
             in_flight: BTreeMap::new(),
             last_tag: 0,
             last_returned: 0,
-            has_abandoned: false,
+            abandoned: BTreeSet::new(),
             checkpoints: Checkpoints::default(),
         }
     }
@@ -64,48 +70,90 @@ impl<T> ConfirmChannel<T> {
         self.in_flight.is_empty()
     }
 
+    /// How many messages the broker has yet to answer, with those that were given up on.
+    pub fn unanswered(&self) -> usize {
+        self.in_flight.len() + self.abandoned.len()
+    }
+
+    /// Whether `parcel` may go out now, behind what is in flight.
+    pub fn takes(&self, parcel: &Parcel<T>, accepted: &Accepted) -> bool {
+        self.admits(parcel, parcel.travels_alone(accepted), accepted)
+    }
+
+    fn admits(&self, parcel: &Parcel<T>, alone: bool, accepted: &Accepted) -> bool {
+        self.state != State::Closing
+            && self.in_flight.first_key_value().is_none_or(|(_, first)| {
+                let is_resending = parcel.history == History::Doubtful || first.parcel.history == History::Doubtful;
+                !alone && !first.alone && (!is_resending || self.in_flight.len() <= accepted.resent)
+            })
+    }
+
     /// Hands the connection as many waiting messages as may go now. Returns whether it gave it anything.
     pub fn send(&mut self, connection: &mut Connection, outbox: &mut Outbox<T>, accepted: &Accepted) -> bool {
+        self.send_up_to(usize::MAX, connection, outbox, accepted)
+    }
+
+    pub fn send_up_to(
+        &mut self,
+        limit: usize,
+        connection: &mut Connection,
+        outbox: &mut Outbox<T>,
+        accepted: &Accepted,
+    ) -> bool {
         let mut has_sent = self.renew(connection);
-        let mut is_reserved = self.in_flight.first_key_value().is_some_and(|(_, first)| first.alone);
-        while !is_reserved
-            && self.state != State::Closing
-            && connection.wants_messages()
-            && let Some(next) = outbox.waiting.front()
-        {
-            let alone = matches!(next.history, History::Suspect | History::Doubtful) || !accepted.covers(&next.message);
-            let Some(parcel) = outbox.waiting.pop_front_if(|_| !alone || self.is_idle()) else { break };
+        for _ in 0..limit {
+            let Some(next) = outbox.waiting.front().filter(|_| connection.wants_messages()) else { break };
+            let alone = next.travels_alone(accepted);
+            let Some(parcel) = outbox.waiting.pop_front_if(|next| self.admits(next, alone, accepted)) else { break };
             if self.state == State::Closed {
                 connection.open_channel(self.number);
                 connection.send(self.number, &Method::ConfirmSelect { nowait: true });
                 self.state = State::Open { since: connection.last_heard(), was_nacked: false };
             }
             let oldest = self.in_flight.first_key_value().map_or(self.last_tag + 1, |(tag, _)| *tag);
-            if self.checkpoints.take_due(oldest) {
-                connection.send(self.number, &Method::ConfirmSelect { nowait: false });
+            let is_doubtful = parcel.history == History::Doubtful;
+            if is_doubtful {
+                self.checkpoints.demand(self.last_tag);
             }
-            match connection.publish(self.number, &parcel.message) {
-                Err(error) => outbox.finish(parcel, Err(error)),
-                Ok(()) => {
-                    self.last_tag += 1;
-                    self.checkpoints.record_sent(&parcel.message, self.last_tag, oldest);
-                    self.in_flight.insert(self.last_tag, InFlight { parcel, alone, returned: false });
-                    (has_sent, is_reserved) = (true, alone);
-                }
+            self.send_due_checkpoint(connection, oldest);
+            if let Err(error) = connection.publish(self.number, &parcel.message) {
+                outbox.finish(parcel, Err(error));
+                continue;
             }
+            self.last_tag += 1;
+            self.checkpoints.record_sent(&parcel.message, self.last_tag, oldest);
+            // The confirm of a message that travels alone may be long in coming, if its queue is slow. The answer
+            // to a checkpoint shows sooner that the broker has accepted it.
+            if is_doubtful || (alone && !parcel.message.is_solitary()) {
+                self.checkpoints.demand(self.last_tag);
+                self.send_due_checkpoint(connection, oldest);
+            }
+            self.in_flight.insert(self.last_tag, InFlight { parcel, alone, returned: false });
+            has_sent = true;
         }
         has_sent
     }
 
+    fn send_due_checkpoint(&mut self, connection: &mut Connection, oldest_in_flight: u64) {
+        if self.checkpoints.take_due(oldest_in_flight) {
+            connection.send(self.number, &Method::ConfirmSelect { nowait: false });
+        }
+    }
+
     /// On RabbitMQ 3.10, a channel that first used a quorum queue between two leaders is nacked for good.
     fn renew(&mut self, connection: &mut Connection) -> bool {
-        let is_due = matches!(self.state, State::Open { since, was_nacked: true } if connection.last_heard() > since + RENEWAL_INTERVAL)
-            && self.is_idle();
-        if is_due {
-            connection.send(self.number, &Method::ChannelClose { code: 200, reason: Vec::new(), class: 0, method: 0 });
+        matches!(self.state, State::Open { since, was_nacked: true } if connection.last_heard() > since + RENEWAL_INTERVAL)
+            && self.close_if_idle(connection)
+    }
+
+    /// Returns whether it did. Once the broker has answered, the next message opens the channel again.
+    pub fn close_if_idle(&mut self, connection: &mut Connection) -> bool {
+        let may_close = matches!(self.state, State::Open { .. }) && self.is_idle();
+        if may_close {
+            connection.close_channel(self.number);
             self.state = State::Closing;
         }
-        is_due
+        may_close
     }
 
     pub fn handle(&mut self, event: Event, outbox: &mut Outbox<T>, accepted: &mut Accepted) {
@@ -119,7 +167,13 @@ impl<T> ConfirmChannel<T> {
                 }
                 self.confirm(tag, multiple, false, outbox, accepted);
             }
-            Method::ConfirmSelectOk {} => self.checkpoints.record_answer(),
+            Method::ConfirmSelectOk {} => {
+                let passed = self.checkpoints.record_answer().and_then(|tag| self.in_flight.get_mut(&tag));
+                if let Some(sent) = passed.filter(|sent| sent.alone && !sent.parcel.message.is_solitary()) {
+                    accepted.learn(&sent.parcel.message);
+                    sent.alone = false;
+                }
+            }
             Method::Return { exchange, routing_key, .. } => self.mark_returned(&exchange, &routing_key, &event.content),
             Method::ChannelClose { code, reason, .. } => {
                 self.closed(Some(Error::from_broker(Kind::Refused, code, &reason)), outbox, accepted)
@@ -141,7 +195,7 @@ impl<T> ConfirmChannel<T> {
     /// The broker has closed the channel or the connection, perhaps over a message. There is a `cause`
     /// only where nothing outside this channel can have been at fault.
     fn closed(&mut self, cause: Option<Error>, outbox: &mut Outbox<T>, accepted: &mut Accepted) {
-        let Self { mut in_flight, has_abandoned, checkpoints, last_tag, .. } =
+        let Self { mut in_flight, abandoned, checkpoints, last_tag, .. } =
             std::mem::replace(self, Self::new(self.number));
         // A connection's close may overtake the answers to checkpoints.
         let is_in_order = cause.as_ref().is_some_and(|cause| CHANNEL_ERRORS.contains(&cause.code));
@@ -152,8 +206,10 @@ impl<T> ConfirmChannel<T> {
         if in_flight.values().any(|message| accepted.covers(&message.parcel.message)) {
             *accepted = Accepted::default();
         }
-        if let Some(cause) = cause.filter(|_| in_flight.len() == 1 && !has_abandoned)
-            && let Some(only) = in_flight.first_entry()
+        let suspects = if is_in_order { checkpoints.suspects(last_tag) } else { 0..=u64::MAX };
+        let mut suspected = in_flight.keys().chain(&abandoned).filter(|tag| suspects.contains(tag));
+        if let (Some(cause), Some(&tag), None) = (cause, suspected.next(), suspected.next())
+            && let Entry::Occupied(only) = in_flight.entry(tag)
         {
             if cause.code != INTERNAL_ERROR {
                 outbox.finish(only.remove().parcel, Err(cause));
@@ -162,8 +218,11 @@ impl<T> ConfirmChannel<T> {
                 outbox.finish(only.remove().parcel, Err(cause.unconfirmed()));
             }
         }
-        let absent = in_flight.split_off(&if is_in_order { checkpoints.first_absent(last_tag) } else { u64::MAX });
-        for (messages, history) in [(absent, History::Suspect), (in_flight, History::Doubtful)] {
+        let unread = in_flight.split_off(&suspects.end().saturating_add(1));
+        let likeliest = in_flight.split_off(suspects.end().max(suspects.start()));
+        for (messages, history) in
+            [(unread, History::Unsent), (likeliest, History::Suspect), (in_flight, History::Doubtful)]
+        {
             outbox.put_back(messages.into_values().map(|message| message.parcel), history);
         }
     }
@@ -171,21 +230,24 @@ impl<T> ConfirmChannel<T> {
     /// Stops waiting for the messages that `chosen` picks, and puts them back as unanswered.
     pub fn recall(&mut self, outbox: &mut Outbox<T>, chosen: impl Fn(&T) -> bool) {
         let recalled: Vec<_> = self.in_flight.extract_if(.., |_, message| chosen(&message.parcel.id)).collect();
-        self.has_abandoned |= !recalled.is_empty();
+        self.abandoned.extend(recalled.iter().map(|(tag, _)| tag));
         outbox.put_back(recalled.into_iter().map(|(_, message)| message.parcel), History::Unanswered);
     }
 
     fn confirm(&mut self, tag: u64, multiple: bool, is_ack: bool, outbox: &mut Outbox<T>, accepted: &mut Accepted) {
         let first = if multiple { 0 } else { tag };
+        self.checkpoints.record_passed(tag);
+        self.abandoned.extract_if(first..=tag, |_| true).for_each(drop);
         for (_, InFlight { parcel, alone, returned }) in self.in_flight.extract_if(first..=tag, |_, _| true) {
             let message = &parcel.message;
             if alone {
                 accepted.learn(message);
             }
+            accepted.resent += usize::from(parcel.history == History::Doubtful);
             let outcome = match (returned, is_ack) {
                 (true, _) => Err(Error::unroutable(message.exchange(), message.routing_key())),
                 (false, true) => Ok(()),
-                (false, false) => Err(nack(message)),
+                (false, false) => Err(Error::nack(message.exchange(), message.routing_key())),
             };
             outbox.finish(parcel, outcome);
         }
@@ -216,15 +278,14 @@ impl<T> ConfirmChannel<T> {
     }
 }
 
+impl<T> Parcel<T> {
+    /// Whether it needs a channel with nothing in flight, so that a refusal can only be about it.
+    pub fn travels_alone(&self, accepted: &Accepted) -> bool {
+        self.history == History::Suspect || !accepted.covers(&self.message)
+    }
+}
+
 fn has_headers_of(returned: &Properties, sent: &Message) -> bool {
     let headers = returned.headers.as_ref().map_or(&[][..], |headers| &headers.0);
     sent.properties().headers.unwrap_or_default().0.iter().all(|header| headers.contains(header))
-}
-
-fn nack(message: &Message) -> Error {
-    let (exchange, key) = (Quoted(message.exchange()), Quoted(message.routing_key()));
-    let text = format!(
-        "the broker nacked the message to exchange {exchange} with routing key {key}: a queue is full or unavailable"
-    );
-    Error::new(Kind::Nack, text)
 }

@@ -17,7 +17,8 @@ const FRAME_MIN: usize = 4096;
 const MAX_INCOMING_BODY: u64 = 512 << 20;
 /// Freed, a buffer of this size goes back to the kernel, and the next one faults in page by page.
 const RECYCLED_BODIES: RangeInclusive<usize> = LARGE_BODY..=8 << 20;
-const MAX_CHANNELS: u16 = 8;
+/// A frame on a higher channel is taken only once that channel has been opened.
+const USUAL_CHANNELS: u16 = 8;
 /// A channel has crashed, which some messages make it do.
 pub const INTERNAL_ERROR: u16 = 541;
 
@@ -46,6 +47,8 @@ pub struct Connection {
     /// Until the broker has opened the vhost.
     login: Option<Box<Login>>,
     frame_max: usize,
+    channel_max: u16,
+    highest_channel: u16,
     heartbeat: u16,
     blocked: Option<Error>,
     /// New secrets that the broker has yet to accept.
@@ -63,6 +66,8 @@ impl Connection {
             output: Output::greeting(),
             login: Some(Box::new(login)),
             frame_max: FRAME_MAX,
+            channel_max: u16::MAX,
+            highest_channel: USUAL_CHANNELS,
             heartbeat,
             blocked: None,
             secrets_in_flight: 0,
@@ -115,6 +120,16 @@ impl Connection {
 
     pub fn open_channel(&mut self, channel: u16) {
         self.send(channel, &Method::ChannelOpen { out_of_band: Vec::new() });
+        self.highest_channel = self.highest_channel.max(channel);
+    }
+
+    pub fn close_channel(&mut self, channel: u16) {
+        self.send(channel, &Method::ChannelClose { code: 200, reason: Vec::new(), class: 0, method: 0 });
+    }
+
+    /// The highest channel number that the broker allows.
+    pub fn channel_max(&self) -> u16 {
+        self.channel_max
     }
 
     pub fn publish(&mut self, channel: u16, message: &Message) -> Result<()> {
@@ -174,7 +189,7 @@ impl Connection {
             let (channel, partial) =
                 (frame.channel, self.partials.iter().position(|partial| partial.event.channel == frame.channel));
             match (frame.kind, partial) {
-                _ if channel > MAX_CHANNELS => return Err(malformed()),
+                _ if channel > self.highest_channel => return Err(malformed()),
                 (frame::HEARTBEAT, _) => {}
                 (frame::METHOD, None) => {
                     let method = Method::decode(frame.payload).ok_or_else(malformed)?;
@@ -211,6 +226,9 @@ impl Connection {
             (Method::ConnectionTune { channel_max, frame_max, .. }, Some(login)) => {
                 if frame_max != 0 {
                     self.frame_max = (frame_max as usize).clamp(FRAME_MIN, FRAME_MAX);
+                }
+                if channel_max != 0 {
+                    self.channel_max = channel_max;
                 }
                 let tuned = Method::ConnectionTuneOk {
                     channel_max,

@@ -25,7 +25,7 @@ impl Publisher {
         publisher.outbox.push(plain("known"), usize::MAX);
         messages.into_iter().enumerate().for_each(|(number, message)| publisher.outbox.push(message, number));
         publisher.hear(&[]);
-        publisher.hear(&ack(1));
+        publisher.hear(&[checkpoint_answer(), ack(1)].concat());
         publisher
     }
 
@@ -67,19 +67,54 @@ fn checkpoint_answer() -> Vec<u8> {
 fn a_message_to_a_new_exchange_travels_alone() {
     let mut publisher = Publisher::with(["known", "known", "new", "known"].map(plain));
     assert_eq!(publisher.outbox.waiting.len(), 2);
-    assert_eq!(publisher.hear(&ack(3)), [(0, None), (1, None)]);
+    assert_eq!(publisher.hear(&[checkpoint_answer(), ack(3)].concat()), [(0, None), (1, None)]);
     assert_eq!(publisher.outbox.waiting.len(), 1);
     assert_eq!(publisher.hear(&close()), [(2, Some(Kind::Refused))]);
     assert_eq!(publisher.hear(&ack(1)), [(3, None)]);
 }
 
 #[test]
-fn after_a_close_with_no_known_culprit_they_go_singly() {
-    let mut publisher = Publisher::with(["known"; 3].map(plain));
-    assert_eq!(publisher.hear(&close()), []);
-    assert_eq!(publisher.hear(&ack(1)), [(0, None)]);
-    assert_eq!(publisher.hear(&close()), [(1, Some(Kind::Refused))]);
-    assert_eq!(publisher.hear(&ack(1)), [(2, None)]);
+fn a_checkpoint_lets_others_follow_a_message_that_travelled_alone_before_its_confirm() {
+    let mut publisher = Publisher::with(["new"; 3].map(plain));
+    assert_eq!(publisher.outbox.waiting.len(), 2);
+    assert_eq!(publisher.hear(&checkpoint_answer()), []);
+    assert_eq!(publisher.outbox.waiting.len(), 0);
+}
+
+#[test]
+fn a_close_that_the_checkpoints_pin_on_one_message_fails_that_one_and_resends_the_rest_together() {
+    let mut publisher = Publisher::with(["known"; 100].map(plain));
+    assert_eq!(publisher.hear(&close()), [(0, Some(Kind::Refused))]);
+    publisher.hear(&checkpoint_answer());
+    assert_eq!(publisher.hear(&ack(99)), (1..100).map(|number| (number, None)).collect::<Vec<_>>());
+}
+
+#[test]
+fn thousands_that_a_close_left_in_doubt_take_a_dozen_round_trips() {
+    let mut publisher = Publisher::with((0..2000).map(|_| plain("known")));
+    while !publisher.outbox.waiting.is_empty() {
+        written(&mut publisher.connection, usize::MAX);
+        publisher.hear(&[]);
+    }
+    publisher.hear(&[checkpoint_answer(), close()].concat());
+    let (mut confirmed, mut round_trips) = (0, 0);
+    while !publisher.channel.is_idle() {
+        while !written(&mut publisher.connection, usize::MAX).is_empty() {
+            publisher.hear(&[]);
+        }
+        confirmed += publisher.hear(&ack((confirmed + publisher.channel.unanswered()) as u64)).len();
+        round_trips += 1;
+    }
+    assert_eq!((confirmed, round_trips), (2000, 12));
+}
+
+#[test]
+fn a_second_close_among_the_messages_in_doubt_shows_its_cause() {
+    let mut publisher = Publisher::with(["known"; 8].map(plain));
+    assert_eq!(publisher.hear(&[checkpoint_answer(), close_with(406)].concat()), []);
+    assert_eq!(publisher.hear(&[checkpoint_answer(), ack(1)].concat()), [(0, None)]);
+    assert_eq!(publisher.channel.unanswered(), 2);
+    assert_eq!(publisher.hear(&[checkpoint_answer(), close_with(406)].concat()), [(2, Some(Kind::Refused))]);
 }
 
 #[test]
@@ -94,9 +129,8 @@ fn a_refusal_is_reported_as_one_only_where_the_first_attempt_cannot_have_arrived
     for (code, got_past_the_first, verdicts) in cases {
         let mut publisher = Publisher::with(["known"; 3].map(plain));
         if got_past_the_first {
-            publisher.hear(&checkpoint_answer());
+            assert_eq!(publisher.hear(&[checkpoint_answer(), close_with(code)].concat()), []);
         }
-        assert_eq!(publisher.hear(&close_with(code)), []);
         for (number, verdict) in verdicts.into_iter().enumerate() {
             assert_eq!(publisher.hear(&close_with(code)), [(number, verdict)], "code {code}");
         }
@@ -107,9 +141,10 @@ fn a_refusal_is_reported_as_one_only_where_the_first_attempt_cannot_have_arrived
 fn a_batch_on_one_route_gets_one_checkpoint_and_a_single_message_none() {
     let checkpoint = method(1, Method::ConfirmSelect { nowait: false });
     for (messages, checkpoints) in [(1, 0), (2, 1), (100, 1)] {
+        // The message to the new exchange, with which the publisher began, had one too.
         let mut publisher = Publisher::with((0..messages).map(|_| plain("known")));
         let bytes = written(&mut publisher.connection, usize::MAX);
-        assert_eq!(bytes.windows(checkpoint.len()).filter(|window| *window == checkpoint).count(), checkpoints);
+        assert_eq!(bytes.windows(checkpoint.len()).filter(|window| *window == checkpoint).count(), 1 + checkpoints);
     }
 }
 
