@@ -50,6 +50,50 @@ final class AccessTest extends GatewayTestCase
         self::assertTrue($publish(self::user(), self::PASSWORD));
     }
 
+    public static function signsOfAProxy(): array
+    {
+        return [
+            [['Host' => 'queue.example']],
+            [['Host' => '192.0.2.1:443']],
+            [['Host' => 'localhost.example']],
+            [['Forwarded' => 'for=192.0.2.7']],
+            [['Via' => '1.1 varnish']],
+            [['X-Real-IP' => '192.0.2.7']],
+            [['X-Forwarded-For' => '127.0.0.1']],
+            [['X-Forwarded-Proto' => 'https']],
+            [['CF-Connecting-IP' => '192.0.2.7']],
+        ];
+    }
+
+    /** @dataProvider signsOfAProxy */
+    public function testGuestIsRefusedThroughAProxyOnThisMachine(array $headers): void
+    {
+        $open = fn (string ...$login) => (new RpcClient(self::gateway()->port))
+            ->post(RpcClient::request('open', [...$login, 300, '/']), headers: $headers)->json();
+
+        self::assertError(403, $open('guest', 'guest'), 'guest', key($headers));
+        self::assertArrayHasKey('result', $open(self::user(), self::PASSWORD));
+    }
+
+    /** With nothing but proxy_pass, nginx names its upstream as the host and adds no header. */
+    public function testGuestIsRefusedAsNginxPassesItOnByDefault(): void
+    {
+        [$client, $open] = [new RpcClient(self::gateway()->port), RpcClient::request('open', ['guest', 'guest'])];
+
+        $client->write(str_replace('HTTP/1.1', 'HTTP/1.0', $client->head(strlen($open))) . $open);
+
+        self::assertError(403, $client->response()->json(), 'guest', 'HTTP/1.0');
+    }
+
+    public function testGuestIsServedUnderEachNameOfThisMachine(): void
+    {
+        $open = RpcClient::request('open', ['guest', 'guest']);
+        foreach (['localhost', 'LocalHost.:15670', '127.0.0.2:1', '[::1]:15670'] as $host) {
+            $reply = (new RpcClient(self::gateway()->port))->post($open, headers: ['Host' => $host])->json();
+            self::assertArrayHasKey('result', $reply, $host);
+        }
+    }
+
     public static function browserHeaders(): array
     {
         return [[['Origin' => 'http://shop.example']], [['Origin' => 'null']], [['Sec-Fetch-Site' => 'same-origin']]];

@@ -27,4 +27,28 @@ abstract class GatewayTestCase extends BrokerTestCase
             self::assertStringContainsStringIgnoringCase($word, $reply['error']['message']);
         }
     }
+
+    /** @return array<string, int> By their names, less the prefix that all have. */
+    protected static function metrics(RpcClient $client): array
+    {
+        $metrics = [];
+        foreach (preg_grep('/^[^#]/', explode("\n", $client->get('/metrics')->body)) as $line) {
+            self::assertSame(1, preg_match('/^vorpal_bunny_gateway_(\S+) (\d+)$/', $line, $sample), $line);
+            $metrics[$sample[1]] = (int) $sample[2];
+        }
+        return $metrics;
+    }
+
+    /** Returns what $action returned. Meanwhile the queue's process takes messages into its mailbox, and no further. */
+    protected static function whileStuck(string $queue, callable $action): mixed
+    {
+        $find = "{ok, Queue} = rabbit_amqqueue:lookup(rabbit_misc:r(<<\"/\">>, queue, <<\"$queue\">>)),
+            Pid = amqqueue:get_pid(Queue)";
+        self::broker()->evaluate("$find, sys:suspend(Pid)");
+        try {
+            return $action();
+        } finally {
+            self::broker()->evaluate("$find, sys:resume(Pid)");
+        }
+    }
 }

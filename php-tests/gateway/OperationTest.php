@@ -189,15 +189,4 @@ final class OperationTest extends GatewayTestCase
 
         self::assertSame(200, $hasty->get('/healthz')->status());
     }
-
-    /** @return array<string, int> By their names, less the prefix that all have. */
-    private static function metrics(RpcClient $client): array
-    {
-        $metrics = [];
-        foreach (preg_grep('/^[^#]/', explode("\n", $client->get('/metrics')->body)) as $line) {
-            self::assertSame(1, preg_match('/^vorpal_bunny_gateway_(\S+) (\d+)$/', $line, $sample), $line);
-            $metrics[$sample[1]] = (int) $sample[2];
-        }
-        return $metrics;
-    }
 }

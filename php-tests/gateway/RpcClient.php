@@ -44,6 +44,14 @@ final class RpcClient
         return self::request('cast', ['basic.publish', [0, $exchange, $key, true, false], $body, $properties]);
     }
 
+    /** The gateway's own `publish`, with a mandatory message without properties for each routing key. */
+    public static function batchRequest(string $exchange, array $keys): string
+    {
+        $short = fn (string $text) => chr(strlen($text)) . $text;
+        $record = fn (string $key) => $short($exchange) . $short($key) . pack('CNnNa', 1, 2, 0, 1, 'x');
+        return self::request('publish', []) . "\n" . implode(array_map($record, $keys));
+    }
+
     public function open(
         string $user = 'guest',
         string $password = 'guest',

@@ -54,6 +54,10 @@ abstract class TlsTestCase extends BrokerTestCase
     protected function entrance(Link $link, string $address): string
     {
         $this->ownGateway = $link === Link::Gateway ? new Gateway($address) : null;
+        if ($link === Link::Https) {
+            // The gateway refuses guest through a proxy.
+            return str_replace('://', '://' . self::user() . ':' . self::PASSWORD . '@', $address);
+        }
         return $this->ownGateway ? "http://127.0.0.1:{$this->ownGateway->port}" : $address;
     }
 

@@ -155,9 +155,10 @@ final class TrustTest extends TlsTestCase
     public function testASessionIsNotSharedWithACallerWhoTrustsAnotherAuthority(): void
     {
         foreach ([Link::Publisher, Link::Https] as $link) {
-            $queue = $this->queue();
-            (new \VorpalBunny(self::address($link)))->publish('', $queue, 'trusted');
-            $doubter = new \VorpalBunny(self::address($link, options: ['cacertfile' => Certificates::of('other-ca')]));
+            [$queue, $login] = [$this->queue(), ['user' => self::user(), 'pass' => self::PASSWORD]];
+            (new \VorpalBunny(self::address($link), ...$login))->publish('', $queue, 'trusted');
+            $options = ['cacertfile' => Certificates::of('other-ca')];
+            $doubter = new \VorpalBunny(self::address($link, options: $options), ...$login);
 
             self::assertThrows(UnavailableException::class, fn () => $doubter->publish('', $queue, 'doubted'));
             self::assertQueueHolds(['trusted'], $queue);

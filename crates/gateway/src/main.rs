@@ -4,9 +4,12 @@
 
 #![forbid(unsafe_code)]
 
+mod budget;
+mod buffers;
 mod gateway;
 mod http;
 mod metrics;
+mod provenance;
 mod relay;
 mod rpc;
 mod sessions;
@@ -20,6 +23,7 @@ use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};
+use vorpal_bunny_proto::VERSION;
 
 use crate::gateway::Gateway;
 use crate::metrics::Metrics;
@@ -56,10 +60,12 @@ async fn serve(settings: Settings) -> Result<(), Box<dyn std::error::Error>> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (broker, metrics) = (settings.broker()?, Rc::new(Metrics::new()));
-    let listener =
-        http::listen(settings.listen).map_err(|error| format!("cannot listen on {}: {error}", settings.listen))?;
+    let listeners = http::listen(&settings)?;
     let hosts: Vec<_> = broker.access.hosts.iter().map(ToString::to_string).collect();
-    tracing::info!(address = %listener.local_addr()?, broker = hosts.join(","), version = vorpal_bunny_proto::VERSION, "listening");
+    for listener in &listeners {
+        let purpose = if listener.serves_rpc { "listening" } else { "listening for probes" };
+        tracing::info!(address = listener.address()?, broker = hosts.join(","), version = VERSION, "{purpose}");
+    }
     let gateway = Rc::new(Gateway {
         upstreams: Upstreams::new(broker, &settings, metrics.clone()),
         sessions: RpcSessions::new(settings.max_sessions),
@@ -72,7 +78,7 @@ async fn serve(settings: Settings) -> Result<(), Box<dyn std::error::Error>> {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("stopping");
     };
-    http::serve(listener, &gateway, stop).await;
+    http::serve(listeners, &gateway, stop).await;
     gateway.sessions.clear();
     gateway.upstreams.close_all().await;
     tracing::info!("stopped");
@@ -82,7 +88,8 @@ async fn serve(settings: Settings) -> Result<(), Box<dyn std::error::Error>> {
 async fn sweep(gateway: Rc<Gateway>) {
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;
-        gateway.sessions.sweep(Instant::now());
+        gateway.sessions.sweep(Instant::now(), |upstream| upstream.has_ended());
         gateway.upstreams.sweep(Instant::now());
+        buffers::sweep();
     }
 }

@@ -65,6 +65,10 @@ impl GaugeShare {
         self.amount += amount as i64;
     }
 
+    pub fn amount(&self) -> usize {
+        self.amount as usize
+    }
+
     /// The gauge's whole value.
     pub fn total(&self) -> usize {
         self.gauge.get() as usize

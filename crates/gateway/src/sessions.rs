@@ -73,8 +73,9 @@ impl<B> RpcSessions<B> {
         self.by_token.borrow().len()
     }
 
-    pub fn sweep(&self, now: Instant) {
-        self.by_token.borrow_mut().retain(|_, session| session.is_alive(now));
+    /// Ends the idle sessions, and those whose login `has_ended`.
+    pub fn sweep(&self, now: Instant, has_ended: impl Fn(&B) -> bool) {
+        self.by_token.borrow_mut().retain(|_, session| session.is_alive(now) && !has_ended(&session.upstream));
     }
 
     pub fn clear(&self) {
@@ -92,14 +93,14 @@ mod tests {
         let after = |seconds| start + Duration::from_secs(seconds);
         let token = sessions.open((), Duration::from_secs(10), start).unwrap();
         let in_use = sessions.find(&token, after(9)).unwrap();
-        sessions.sweep(after(18));
+        sessions.sweep(after(18), |()| false);
         in_use.renew(after(18));
         drop(in_use);
         assert!(sessions.find(&token, after(27)).is_some());
         assert!(sessions.open((), Duration::MAX, after(18)).is_err());
         assert!(sessions.find(&token, after(28)).is_none());
 
-        sessions.sweep(after(28));
+        sessions.sweep(after(28), |()| false);
         let token = sessions.open((), Duration::MAX, after(28)).unwrap();
         assert!(sessions.find(&token, after(28) + MAX_IDLE).is_none());
     }

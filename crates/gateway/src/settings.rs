@@ -16,6 +16,10 @@ pub struct Settings {
     #[arg(long, env = "VORPAL_BUNNY_LISTEN", default_value = "127.0.0.1:15670", value_name = "IP:PORT", value_parser = trimmed::<SocketAddr>)]
     pub listen: SocketAddr,
 
+    /// A further address that serves only /healthz, /livez and /metrics
+    #[arg(long, env = "VORPAL_BUNNY_METRICS_LISTEN", value_name = "IP:PORT", value_parser = trimmed::<SocketAddr>)]
+    pub metrics_listen: Option<SocketAddr>,
+
     /// The broker: amqp:// or amqps://, hosts with commas, TLS options in the query, no credentials
     #[arg(
         long,

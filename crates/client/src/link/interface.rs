@@ -17,8 +17,8 @@ pub trait Link: Send {
     /// An error is an outage, after which every unfinished message is back among the waiting.
     fn advance(&mut self, outbox: &mut Outbox<PublishId>, deadline: Option<Instant>) -> Result<()>;
 
-    /// Makes a topology call, with no message in flight. One that [`is_destructive`], and was sent and not
-    /// answered, is unconfirmed. Any other is then an outage, after which the session makes it again.
+    /// Makes a topology call, with no message in flight. A destructive one that was sent and not
+    /// answered is unconfirmed. Any other is then an outage, after which the session makes it again.
     fn call(&mut self, method: &Method, deadline: Instant) -> Result<Method>;
 
     /// Makes a round trip to the broker that changes nothing, with no message in flight.
@@ -35,14 +35,9 @@ pub trait Link: Send {
     fn close(self: Box<Self>, deadline: Instant);
 }
 
-/// Whether making the call a second time could remove what has come since the first.
-pub fn is_destructive(method: &Method) -> bool {
-    matches!(method, Method::QueuePurge { .. } | Method::QueueDelete { .. } | Method::ExchangeDelete { .. })
-}
-
 /// What to report of a call that was sent, and met `error` in place of its answer.
 pub(super) fn unanswered(method: &Method, error: Error) -> Error {
-    let is_final = error.kind == Kind::TimedOut || (error.kind == Kind::Unreachable && is_destructive(method));
+    let is_final = error.kind == Kind::TimedOut || (error.kind == Kind::Unreachable && method.is_destructive());
     if is_final { error.unconfirmed() } else { error }
 }
 

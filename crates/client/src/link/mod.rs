@@ -8,5 +8,5 @@ mod ladder;
 mod plugin;
 mod route;
 
-pub use interface::{Link, PublishId, is_destructive};
+pub use interface::{Link, PublishId};
 pub use route::{open, resolved};

@@ -134,7 +134,7 @@ impl Session {
         self.start_wait().for_link(self.shared.lock(), |link, deadline| {
             // Such a call is never repeated once it has been sent, so it must not be the one that finds out that an
             // idle connection has died.
-            if link::is_destructive(method) {
+            if method.is_destructive() {
                 link.probe(deadline)?;
             }
             link.call(method, deadline)

@@ -1,6 +1,11 @@
 //! The HTTP server.
 
+mod body;
+mod listeners;
+mod probes;
 mod request;
+mod response;
 mod server;
 
-pub use server::{listen, serve};
+pub use listeners::listen;
+pub use server::serve;

@@ -1,110 +1,131 @@
-//! Topology calls, one at a time on a channel of their own.
+//! Topology calls. Each has a channel to itself until the broker answers, so one about a stuck queue holds up only
+//! the later calls about that queue.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use vorpal_bunny_proto::Error;
 use vorpal_bunny_proto::amqp::{CallChannel, Connection, Event, Method};
+use vorpal_bunny_proto::{Error, Kind, Result};
 
-use super::job::{Call, MEANINGFUL_WAIT};
+use super::channel_numbers::ChannelNumbers;
+use super::job::{Caller, TimeLimit};
 
-/// Past this, the small risk of a duplicate is better than holding everyone up.
-const LONGEST_QUIET: Duration = Duration::from_millis(50);
+const MAX_CHANNELS: usize = 32;
+/// Most calls are answered at once, so another channel is opened only when all have been busy for this long.
+const GROWTH_INTERVAL: Duration = Duration::from_millis(20);
+/// A call that its caller has given up on and that stays unanswered for this long may never be answered.
+const STUCK_TIME: Duration = Duration::from_secs(10);
 
-/// A call that the broker has yet to answer. Its caller may have been told already that time ran out.
-struct Sent {
-    call: Option<Call>,
+type CallCaller = Caller<Result<Option<Method>>>;
+
+struct SentCall {
+    method: Method,
+    /// None once it has been told that its time ran out.
+    caller: Option<CallCaller>,
     at: Instant,
 }
 
+#[derive(Default)]
 pub struct Calls {
-    caller: CallChannel,
-    waiting: VecDeque<Call>,
-    sent: Option<Sent>,
-    quiet_since: Option<Instant>,
+    waiting: VecDeque<(Method, CallCaller)>,
+    channels: Vec<(CallChannel, Option<SentCall>)>,
 }
 
 impl Calls {
-    pub fn new(channel: u16) -> Self {
-        Self { caller: CallChannel::new(channel), waiting: VecDeque::new(), sent: None, quiet_since: None }
+    pub fn push(&mut self, method: Method, caller: CallCaller) {
+        self.waiting.push_back((method, caller));
     }
 
-    pub fn push(&mut self, call: Call) {
-        self.waiting.push_back(call);
+    pub fn limits(&self) -> impl Iterator<Item = TimeLimit> {
+        let sent = self.sent().flat_map(|sent| &sent.caller);
+        self.waiting.iter().map(|(_, caller)| caller).chain(sent).map(|caller| caller.limit)
     }
 
-    pub fn is_busy(&self) -> bool {
-        self.current().is_some() || !self.waiting.is_empty()
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
     }
 
-    /// Whether messages have to wait, since the broker may answer this call by closing the connection.
-    pub fn needs_quiet(&mut self, now: Instant) -> bool {
-        let is_risky = self.current().is_some_and(|call| match &call.method {
-            _ if call.is_suspect => true,
-            Method::ExchangeDeclare { kind, .. } => !matches!(&kind[..], b"direct" | b"fanout" | b"topic" | b"headers"),
-            Method::QueueDeclare { durable, .. } => !durable,
-            _ => false,
-        });
-        self.quiet_since = is_risky.then(|| self.quiet_since.unwrap_or(now));
-        self.quiet_since.is_some_and(|since| now < since + LONGEST_QUIET)
+    pub fn busy_channels(&self) -> usize {
+        self.sent().count()
     }
 
-    /// Sends the next call if it may go. `is_quiet` says that no message is in flight.
-    pub fn send(&mut self, connection: &mut Connection, is_quiet: bool, now: Instant) -> Option<&Method> {
-        if self.sent.is_some() || connection.blocked().is_some() || (self.needs_quiet(now) && !is_quiet) {
+    /// Whether calls wait behind one that may never be answered, so that only a new connection can help them.
+    pub fn is_stuck(&self, now: Instant) -> bool {
+        self.has_waiting() && self.sent().any(|sent| sent.caller.is_none() && now > sent.at + STUCK_TIME)
+    }
+
+    /// Sends the first call that may go, and gives its method.
+    pub fn send(&mut self, connection: &mut Connection, numbers: &mut ChannelNumbers, now: Instant) -> Option<&Method> {
+        let free = self.channels.iter().position(|(_, sent)| sent.is_none());
+        let may_grow =
+            || self.channels.len() < MAX_CHANNELS && self.sent().all(|sent| now >= sent.at + GROWTH_INTERVAL);
+        if !self.has_waiting() || (free.is_none() && !may_grow()) {
             return None;
         }
-        let call = self.waiting.pop_front()?;
-        self.caller.send(connection, &call.method);
-        self.sent.insert(Sent { call: Some(call), at: now }).call.as_ref().map(|call| &call.method)
+        let is_taken = |queue| self.sent().any(|sent| queue_of(&sent.method) == Some(queue));
+        let next = self.waiting.iter().position(|(method, _)| !queue_of(method).is_some_and(is_taken))?;
+        if free.is_none() {
+            self.channels.push((CallChannel::new(numbers.take(self.channels.len(), connection)?), None));
+        }
+        let index = free.unwrap_or(self.channels.len() - 1);
+        let ((channel, sent), (method, caller)) = (&mut self.channels[index], self.waiting.remove(next)?);
+        channel.send(connection, &method);
+        Some(&sent.insert(SentCall { method, caller: Some(caller), at: now }).method)
     }
 
-    pub fn handle(&mut self, event: Event) {
-        if let Some(outcome) = self.caller.handle(event)
-            && let Some(Sent { call: Some(call), .. }) = self.sent.take()
-        {
-            call.reply.send(outcome.map(|event| event.method)).ok();
+    /// Gives the event back if it is for none of these channels.
+    pub fn handle(&mut self, event: Event) -> Option<Event> {
+        let Some((channel, sent)) = self.channels.iter_mut().find(|(one, _)| one.number() == event.channel) else {
+            return Some(event);
+        };
+        let outcome = channel.handle(event)?;
+        sent.take()?.caller?.answer(outcome.map(|event| Some(event.method)));
+        None
+    }
+
+    pub fn fail_waiting(&mut self, error: &Error, chosen: impl Fn(TimeLimit) -> bool) {
+        for (method, caller) in std::mem::take(&mut self.waiting) {
+            if chosen(caller.limit) { caller.answer(Err(error.clone())) } else { self.push(method, caller) }
         }
     }
 
-    pub fn fail_waiting(&mut self, error: &Error) {
-        self.waiting.drain(..).for_each(|call| _ = call.reply.send(Err(error.clone())));
+    /// Stops waiting for the answers to the calls that are past their deadline.
+    pub fn abandon_expired(&mut self, error: &Error, now: Instant) {
+        let sent = self.channels.iter_mut().flat_map(|(_, sent)| sent);
+        for caller in sent.filter_map(|sent| sent.caller.take_if(|caller| caller.limit.deadline() <= now)) {
+            caller.answer(Err(error.clone().unconfirmed()));
+        }
     }
 
-    /// Fails the calls that are past their deadline. Returns whether the channel is stuck.
-    pub fn expire(&mut self, now: Instant, error: impl Fn() -> Error) -> bool {
-        let mut has_expired = false;
-        for call in std::mem::take(&mut self.waiting) {
-            if call.deadline <= now {
-                call.reply.send(Err(error())).ok();
-                has_expired = true;
-            } else {
-                self.waiting.push_back(call);
+    /// `is_alone` says that only one channel of the connection had anything in flight.
+    pub fn connection_ended(&mut self, error: &Error, is_alone: bool) {
+        for sent in self.channels.drain(..).flat_map(|(_, sent)| sent) {
+            let SentCall { method, caller: Some(caller), .. } = sent else { continue };
+            match error.kind == Kind::Refused {
+                true if is_alone => caller.answer(Err(error.clone())),
+                _ if method.is_destructive() => caller.answer(Err(error.clone().unconfirmed())),
+                true => caller.answer(Ok(None)),
+                false => self.waiting.push_front((method, caller)),
             }
         }
-        let Some(sent) = &mut self.sent else { return false };
-        if let Some(call) = sent.call.take_if(|call| call.deadline <= now) {
-            call.reply.send(Err(error().unconfirmed())).ok();
-            has_expired = true;
+    }
+
+    /// Takes out the calls that have not been sent, to go on another connection.
+    pub fn split_off_unstarted(&mut self) -> Self {
+        Self { waiting: std::mem::take(&mut self.waiting), channels: Vec::new() }
+    }
+
+    fn sent(&self) -> impl Iterator<Item = &SentCall> {
+        self.channels.iter().flat_map(|(_, sent)| sent)
+    }
+}
+
+/// The queue whose own process has to answer this call.
+fn queue_of(method: &Method) -> Option<&[u8]> {
+    match method {
+        Method::QueueDeclare { queue, .. } | Method::QueuePurge { queue, .. } | Method::QueueDelete { queue, .. } => {
+            Some(queue)
         }
-        has_expired && sent.call.is_none() && now > sent.at + MEANINGFUL_WAIT
-    }
-
-    pub fn is_in_flight(&self) -> bool {
-        self.sent.is_some()
-    }
-
-    /// Gets ready for a new connection. There is a `cause` where nothing else was in flight on the last.
-    pub fn restart(&mut self, is_provoked: bool, cause: Option<&Error>) {
-        (self.caller, self.quiet_since) = (CallChannel::new(self.caller.number()), None);
-        let Some(Sent { call: Some(call), .. }) = self.sent.take() else { return };
-        match cause.filter(|_| is_provoked) {
-            Some(cause) => _ = call.reply.send(Err(cause.clone())),
-            None => self.waiting.push_front(Call { is_suspect: is_provoked, ..call }),
-        }
-    }
-
-    fn current(&self) -> Option<&Call> {
-        self.sent.as_ref().map_or(self.waiting.front(), |sent| sent.call.as_ref())
+        _ => None,
     }
 }

@@ -1,4 +1,4 @@
-//! What callers ask of a relay.
+//! What callers ask of a relay, and how long they wait for it.
 
 use std::time::{Duration, Instant};
 
@@ -8,27 +8,43 @@ use vorpal_bunny_proto::amqp::Method;
 use vorpal_bunny_proto::jsonrpc::additions::ReportedFailure;
 use vorpal_bunny_proto::message::Message;
 
-use crate::metrics::GaugeShare;
-
-/// A caller that gives up sooner than this is impatient, and its timeout says nothing about the connection.
-pub const MEANINGFUL_WAIT: Duration = Duration::from_millis(250);
+use crate::budget::HeldBytes;
 
 pub enum Job {
     /// Answered once there is a connection, or an attempt has failed.
-    Connect(oneshot::Sender<Result<()>>),
-    Publish {
-        messages: Vec<Message>,
-        held: GaugeShare,
-        deadline: Instant,
-        reply: oneshot::Sender<Vec<ReportedFailure>>,
-    },
-    Call(Call),
+    Connect(Caller<Result<()>>),
+    /// Answered with the messages that failed, once all the others are confirmed.
+    Publish(Vec<Message>, HeldBytes, Caller<Vec<ReportedFailure>>),
+    /// Answered with none where the broker closed the connection over this call or over something else in flight.
+    Call(Method, Caller<Result<Option<Method>>>),
 }
 
-pub struct Call {
-    pub method: Method,
-    pub deadline: Instant,
-    /// It was in flight when the broker closed the connection over something.
-    pub is_suspect: bool,
-    pub reply: oneshot::Sender<Result<Method>>,
+/// Whoever waits for a job's answer.
+pub struct Caller<T> {
+    pub limit: TimeLimit,
+    answer: oneshot::Sender<T>,
+}
+
+impl<T> Caller<T> {
+    pub fn new(limit: TimeLimit) -> (Self, oneshot::Receiver<T>) {
+        let (answer, receiver) = oneshot::channel();
+        (Self { limit, answer }, receiver)
+    }
+
+    /// The caller may have gone, which is no error.
+    pub fn answer(self, answer: T) {
+        self.answer.send(answer).ok();
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct TimeLimit {
+    pub since: Instant,
+    pub length: Duration,
+}
+
+impl TimeLimit {
+    pub fn deadline(self) -> Instant {
+        self.since + self.length
+    }
 }

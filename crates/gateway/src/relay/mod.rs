@@ -2,10 +2,15 @@
 //!
 //! Nothing here does I/O or reads the clock. The connection's task passes in the bytes and the time.
 
+mod batches;
 mod calls;
-mod channels;
+mod channel_numbers;
+mod channel_pool;
 mod job;
+mod pooled_channel;
 mod switchboard;
+#[cfg(test)]
+mod tests;
 
-pub use job::{Call, Job};
+pub use job::{Caller, Job, TimeLimit};
 pub use switchboard::Relay;

@@ -1,194 +1,163 @@
-//! Puts many callers' jobs on one connection and sorts out the answers. It does no I/O.
+//! What concerns all kinds of job together: whose turn it is, deadlines, and the end of a connection.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
-use tokio::sync::oneshot;
-use vorpal_bunny_proto::amqp::{Accepted, Connection, Event, Method};
-use vorpal_bunny_proto::jsonrpc::additions::ReportedFailure;
-use vorpal_bunny_proto::outbox::History;
-use vorpal_bunny_proto::{Error, Kind, Result};
+use vorpal_bunny_proto::amqp::{Connection, Event, Method};
+use vorpal_bunny_proto::{Error, Result};
 
+use super::batches::Batches;
 use super::calls::Calls;
-use super::channels::SharedChannel;
-use super::job::{Job, MEANINGFUL_WAIT};
-use crate::metrics::GaugeShare;
+use super::channel_numbers::ChannelNumbers;
+use super::job::{Caller, Job, TimeLimit};
+use crate::metrics::Metrics;
 
-/// One request's messages.
-struct Batch {
-    unfinished: usize,
-    failures: Vec<ReportedFailure>,
-    /// When it came, or last had a message finished.
-    started: Instant,
-    deadline: Instant,
-    reply: oneshot::Sender<Vec<ReportedFailure>>,
-    _held: GaugeShare,
-}
+/// A caller that gives up sooner than this is impatient, and its timeout says nothing about the connection.
+const MEANINGFUL_WAIT: Duration = Duration::from_millis(250);
+/// How long others wait for a batch that has gone past its window, before they move to a new connection.
+const OVERFULL_PATIENCE: Duration = Duration::from_millis(500);
+/// After such a move every batch keeps to its window for this long, since the queue may still be stuck.
+const CAUTION_TIME: Duration = Duration::from_secs(60);
 
 pub struct Relay {
-    /// The first takes batches that are wholly accepted, so that no one else's mistake holds them up.
-    channels: [SharedChannel; 2],
-    accepted: Accepted,
-    batches: BTreeMap<u64, Batch>,
-    last_batch: u64,
-    /// While batches up to this one remain, all share one confirms, so that a second close shows its cause.
-    last_restarted_batch: u64,
+    batches: Batches,
     calls: Calls,
-    awaiting_connection: Vec<oneshot::Sender<Result<()>>>,
-}
-
-impl Default for Relay {
-    fn default() -> Self {
-        Self {
-            channels: [1, 2].map(SharedChannel::new),
-            accepted: Accepted::default(),
-            batches: BTreeMap::new(),
-            last_batch: 0,
-            last_restarted_batch: 0,
-            calls: Calls::new(3),
-            awaiting_connection: Vec::new(),
-        }
-    }
+    awaiting_connection: Vec<Caller<Result<()>>>,
+    numbers: ChannelNumbers,
+    /// Since when jobs have been waiting for an overfull channel, or for any channel at all.
+    held_up_since: Option<Instant>,
+    cautious_until: Option<Instant>,
 }
 
 impl Relay {
+    pub fn new(metrics: Rc<Metrics>) -> Self {
+        Self::with(Batches::new(metrics))
+    }
+
+    fn with(batches: Batches) -> Self {
+        Self {
+            batches,
+            calls: Calls::default(),
+            awaiting_connection: Vec::new(),
+            numbers: ChannelNumbers::default(),
+            held_up_since: None,
+            cautious_until: None,
+        }
+    }
+
+    /// Those of all callers that have yet to be answered.
+    pub fn limits(&self) -> impl Iterator<Item = TimeLimit> {
+        let connecting = self.awaiting_connection.iter().map(|caller| caller.limit);
+        self.batches.limits().chain(self.calls.limits()).chain(connecting)
+    }
+
     pub fn is_busy(&self) -> bool {
-        !self.batches.is_empty() || self.calls.is_busy()
+        self.limits().next().is_some()
     }
 
-    pub fn first_deadline(&self) -> Option<Instant> {
-        self.batches.values().map(|batch| batch.deadline).min()
-    }
-
-    pub fn accept(&mut self, job: Job, now: Instant) {
+    pub fn accept(&mut self, job: Job) {
         match job {
-            Job::Connect(reply) => self.awaiting_connection.push(reply),
-            Job::Call(call) => self.calls.push(call),
-            Job::Publish { messages, reply, .. } if messages.is_empty() => _ = reply.send(Vec::new()),
-            Job::Publish { messages, held, deadline, reply } => {
-                self.last_batch += 1;
-                let batch = Batch {
-                    unfinished: messages.len(),
-                    failures: Vec::new(),
-                    started: now,
-                    deadline,
-                    reply,
-                    _held: held,
-                };
-                self.batches.insert(self.last_batch, batch);
-                let is_recovered =
-                    self.batches.first_key_value().is_some_and(|(first, _)| *first > self.last_restarted_batch);
-                let is_accepted = is_recovered && messages.iter().all(|message| self.accepted.covers(message));
-                self.channels[usize::from(!is_accepted)].push(self.last_batch, messages);
-            }
+            Job::Connect(caller) => self.awaiting_connection.push(caller),
+            Job::Publish(messages, held, caller) => self.batches.push(messages, held, caller),
+            Job::Call(method, caller) => self.calls.push(method, caller),
         }
     }
 
     /// Hands the connection what may go now. Returns whether there was anything.
     pub fn send(&mut self, connection: &mut Connection, now: Instant) -> bool {
-        let is_quiet = self.channels.iter().all(|channel| channel.confirms.is_idle());
-        if let Some(method) = self.calls.send(connection, is_quiet, now) {
-            if matches!(method, Method::ExchangeDelete { .. }) {
-                self.accepted = Accepted::default();
-            }
-            return true;
-        }
-        if self.calls.needs_quiet(now) {
+        if connection.blocked().is_some() {
             return false;
         }
-        // The others go first, or a busy connection would never have room for them.
-        self.channels
-            .iter_mut()
-            .rev()
-            .fold(false, |has_sent, channel| channel.send(connection, &self.accepted, now) | has_sent)
+        let mut has_sent = false;
+        if !self.batches.is_overfull()
+            && let Some(method) = self.calls.send(connection, &mut self.numbers, now)
+        {
+            if matches!(method, Method::ExchangeDelete { .. }) {
+                self.batches.forget_accepted();
+            }
+            has_sent = true;
+        }
+        let may_overfill =
+            self.batches.count() == 1 && !self.has_waiting_calls() && self.cautious_until.is_none_or(|end| now > end);
+        has_sent |= self.batches.send(connection, &mut self.numbers, may_overfill, now);
+        self.held_up_since.take_if(|_| has_sent);
+        has_sent
     }
 
     /// When to call [`Relay::send`] again, if nothing happens before.
     pub fn gathers_until(&self, now: Instant) -> Option<Instant> {
-        self.channels.iter().filter_map(|channel| channel.gathers_until(now)).min()
+        self.batches.gathers_until(now)
     }
 
-    pub fn handle(&mut self, event: Event) {
-        match self.channels.iter_mut().find(|channel| channel.confirms.number() == event.channel) {
-            Some(channel) => channel.confirms.handle(event, &mut channel.outbox, &mut self.accepted),
-            None => self.calls.handle(event),
-        }
+    pub fn handle(&mut self, event: Event, now: Instant) {
+        self.batches.handle(event, now).and_then(|event| self.calls.handle(event));
     }
 
-    /// Answers whoever can be answered while there is a connection.
+    /// Answers those who need nothing of the broker: all while it is `blocked`, and those who only wanted a connection.
     pub fn answer(&mut self, blocked: Option<&Error>, now: Instant) {
-        self.awaiting_connection.drain(..).for_each(|reply| _ = reply.send(Ok(())));
-        match blocked {
-            Some(error) => self.fail_waiting(error, now),
-            None => self.collect(now),
+        self.awaiting_connection.drain(..).for_each(|caller| caller.answer(Ok(())));
+        if let Some(error) = blocked {
+            self.fail_waiting(error, |_| true, now);
         }
     }
 
-    /// Fails all that is not in flight.
-    pub fn fail_waiting(&mut self, error: &Error, now: Instant) {
-        self.awaiting_connection.drain(..).for_each(|reply| _ = reply.send(Err(error.clone())));
-        self.channels.iter_mut().for_each(|channel| channel.give_up(error, |_| true));
-        self.calls.fail_waiting(error);
-        self.collect(now);
+    /// Fails what is not in flight, for the callers that `chosen` picks.
+    pub fn fail_waiting(&mut self, error: &Error, chosen: impl Fn(TimeLimit) -> bool, now: Instant) {
+        for caller in self.awaiting_connection.extract_if(.., |caller| chosen(caller.limit)) {
+            caller.answer(Err(error.clone()));
+        }
+        self.batches.fail_waiting(error, &chosen, now);
+        self.calls.fail_waiting(error, &chosen);
     }
 
-    /// Fails what is past its deadline. Returns whether that shows the connection to be of no more use.
-    pub fn expire(&mut self, now: Instant, connection: Option<&Connection>) -> bool {
-        let blocked = connection.and_then(Connection::blocked);
-        let error =
-            || blocked.cloned().unwrap_or_else(|| Error::timed_out().context("the gateway is waiting for the broker"));
-        let mut is_silent = self.calls.expire(now, error);
-        let mut expired = BTreeSet::new();
-        for (number, batch) in self.batches.iter().filter(|(_, batch)| batch.deadline <= now) {
-            expired.insert(*number);
-            is_silent |= connection.is_some_and(|connection| connection.last_heard() < batch.started)
-                && now > batch.started + MEANINGFUL_WAIT;
+    /// Fails with `error` all that is past its deadline.
+    pub fn expire(&mut self, error: &Error, now: Instant) {
+        let is_expired = |limit: TimeLimit| limit.deadline() <= now;
+        if self.limits().any(is_expired) {
+            self.batches.recall_expired(now);
+            self.calls.abandon_expired(error, now);
+            self.fail_waiting(error, is_expired, now);
         }
-        if !expired.is_empty() {
-            for channel in &mut self.channels {
-                channel.confirms.recall(&mut channel.outbox, |position| expired.contains(&position.batch));
-                channel.give_up(&error(), |position| expired.contains(&position.batch));
-            }
-            self.collect(now);
+    }
+
+    /// Does what is due by now. Returns whether new jobs had better go on another connection.
+    pub fn tick(&mut self, connection: &mut Connection, now: Instant) -> bool {
+        if let Some(blocked) = connection.blocked() {
+            self.expire(blocked, now);
+            return false;
         }
-        is_silent && blocked.is_none()
+        let is_silent = self.limits().any(|limit| {
+            limit.deadline() <= now && limit.length > MEANINGFUL_WAIT && connection.last_heard() < limit.since
+        });
+        self.expire(&Error::timed_out().context("the gateway is waiting for the broker"), now);
+        self.batches.tick(connection, now);
+        let is_held_up = (self.batches.is_overfull() || self.batches.is_out_of_channels(now))
+            && (self.batches.has_unstarted() || self.has_waiting_calls());
+        self.held_up_since = is_held_up.then(|| self.held_up_since.unwrap_or(now));
+        is_silent || self.held_up_since.is_some_and(|since| now > since + OVERFULL_PATIENCE) || self.calls.is_stuck(now)
+    }
+
+    /// Gives a relay for a new connection, with the jobs that have nothing in flight. The others finish here: sent
+    /// again, they would arrive twice if the broker is only slow.
+    pub fn split_off_unstarted(&mut self, now: Instant) -> Self {
+        Self {
+            calls: self.calls.split_off_unstarted(),
+            awaiting_connection: std::mem::take(&mut self.awaiting_connection),
+            cautious_until: self.batches.is_overfull().then(|| now + CAUTION_TIME).or(self.cautious_until),
+            ..Self::with(self.batches.split_off_unstarted())
+        }
     }
 
     /// Gets ready to send on a new connection what was in flight on the one that ended with `error`.
-    pub fn restart(&mut self, error: &Error, now: Instant) {
-        let busy = self.channels.iter().filter(|channel| !channel.confirms.is_idle()).count()
-            + usize::from(self.calls.is_in_flight());
-        let (is_provoked, cause) = (error.kind == Kind::Refused, (busy == 1).then_some(error));
-        self.calls.restart(is_provoked, cause);
-        for SharedChannel { confirms, outbox, .. } in &mut self.channels {
-            confirms.connection_ended(error, busy == 1, outbox, &mut self.accepted);
-        }
-        let [first, second] = &mut self.channels;
-        second.take_over(first);
-        self.last_restarted_batch = self.last_batch;
-        self.accepted = Accepted::default();
-        self.collect(now);
+    pub fn connection_ended(&mut self, error: &Error, now: Instant) {
+        let is_alone = self.batches.busy_channels() + self.calls.busy_channels() == 1;
+        self.calls.connection_ended(error, is_alone);
+        self.batches.connection_ended(error, is_alone, now);
+        (self.numbers, self.held_up_since) = (ChannelNumbers::default(), None);
     }
 
-    fn collect(&mut self, now: Instant) {
-        for (parcel, outcome) in self.channels.iter_mut().flat_map(|channel| channel.outbox.finished.drain(..)) {
-            let std::collections::btree_map::Entry::Occupied(mut entry) = self.batches.entry(parcel.id.batch) else {
-                continue;
-            };
-            let batch = entry.get_mut();
-            batch.failures.extend(outcome.err().map(|error| ReportedFailure {
-                index: parcel.id.index,
-                sent: parcel.history > History::Suspect,
-                // After an outage the caller may try again, and gives the verdict itself.
-                error: if error.kind.is_outage() { error } else { parcel.history.verdict(error) },
-            }));
-            batch.unfinished -= 1;
-            (batch.started, batch.deadline) = (now, now + batch.deadline.saturating_duration_since(batch.started));
-            if batch.unfinished == 0 {
-                let Batch { mut failures, reply, .. } = entry.remove();
-                failures.sort_by_key(|failure| failure.index);
-                reply.send(failures).ok();
-            }
-        }
+    /// Whether any job other than a batch has yet to be sent.
+    fn has_waiting_calls(&self) -> bool {
+        self.calls.has_waiting()
     }
 }

@@ -2,11 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use hyper::header::HOST;
+use hyper::http::request::Parts;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
-use vorpal_bunny_proto::jsonrpc::Fault;
+use vorpal_bunny_proto::jsonrpc::{Fault, TIMEOUT_HEADER};
 
 use crate::gateway::Gateway;
+use crate::relay::TimeLimit;
 use crate::work::Work;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -18,23 +21,34 @@ pub struct Context<'a> {
     pub gateway: &'a Gateway,
     /// The factory's name, or a session's token.
     pub service: &'a str,
-    pub host: &'a str,
-    pub timeout: Option<u64>,
-    pub is_local: bool,
+    pub head: &'a Parts,
+    pub is_local_peer: bool,
     pub work: &'a Work,
 }
 
 impl Context<'_> {
-    pub fn deadline(&self) -> Instant {
-        Instant::now() + self.timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis).min(MAX_TIMEOUT)
+    pub fn host(&self) -> &str {
+        self.header(HOST.as_str()).unwrap_or_default()
     }
 
-    /// The 2011 class gives seconds where the protocol means milliseconds, so small numbers are seconds.
-    pub fn in_plain_units(self) -> Self {
-        Self {
-            timeout: self.timeout.map(|timeout| if timeout < 100 { timeout.max(1) * 1000 } else { timeout }),
-            ..self
-        }
+    /// How long the client waits for the broker.
+    pub fn limit(&self) -> TimeLimit {
+        self.limit_with(Duration::from_millis)
+    }
+
+    /// The 2011 class gives seconds where the protocol means milliseconds, so for the plugin's procedures small
+    /// numbers are seconds.
+    pub fn plain_limit(&self) -> TimeLimit {
+        self.limit_with(|number| Duration::from_millis(if number < 100 { number.max(1) * 1000 } else { number }))
+    }
+
+    fn limit_with(&self, unit: impl Fn(u64) -> Duration) -> TimeLimit {
+        let timeout = self.header(TIMEOUT_HEADER).and_then(|timeout| timeout.parse().ok());
+        TimeLimit { since: Instant::now(), length: timeout.map_or(DEFAULT_TIMEOUT, unit).min(MAX_TIMEOUT) }
+    }
+
+    fn header(&self, name: &str) -> Option<&str> {
+        self.head.headers.get(name)?.to_str().ok()
     }
 }
 

@@ -9,29 +9,44 @@ use vorpal_bunny_proto::jsonrpc::{Announcement, FACTORY, Fault, Opened, incoming
 use vorpal_bunny_proto::{Error, Kind, VERSION};
 
 use super::context::{Context, RpcResult, result};
+use crate::provenance::sign_of_a_proxy;
 
 const DEFAULT_IDLE_SECONDS: u32 = 300;
 
 pub async fn open(context: Context<'_>, params: Option<&RawValue>) -> RpcResult {
     let (gateway, login) = (context.gateway, incoming::open_params(params)?);
-    // To the broker every client of the gateway comes from the gateway's machine.
-    if login.username == "guest" && !context.is_local {
-        let refusal =
-            "ACCESS_REFUSED - user 'guest' may log in from localhost only: from another machine use a user of your own";
-        return Err(Fault::with_cause(403, Error::new(Kind::Authentication, refusal).with_code(403)));
+    if login.username == "guest" {
+        check_guest(&context)?;
     }
     let vhost = login.virtual_host.unwrap_or_else(|| "/".into());
-    let broker = gateway.upstreams.log_in(login.username, Secret(login.password), vhost, context.deadline()).await?;
+    let logged_in =
+        gateway.upstreams.log_in(login.username, Secret(login.password), vhost, context.plain_limit()).await;
+    // A client that an outage keeps from opening a session never gets to hand over its message.
+    let upstream = logged_in.inspect_err(|error| {
+        gateway.metrics.failed.inc_by(matches!(error.kind, Kind::Unreachable | Kind::TimedOut).into());
+    })?;
     let idle = Duration::from_secs(
         login.session_timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_IDLE_SECONDS).into(),
     );
     result(Opened {
-        service: gateway.sessions.open(broker, idle, Instant::now())?,
+        service: gateway.sessions.open(upstream, idle, Instant::now())?,
         gateway: Some(Announcement {
             version: VERSION.into(),
             max_request_bytes: gateway.settings.max_request_bytes(),
         }),
     })
+}
+
+/// RabbitMQ keeps `guest` to its own machine, and to the broker every client of the gateway comes from the gateway's.
+fn check_guest(context: &Context) -> Result<(), Fault> {
+    let reason = match sign_of_a_proxy(context.head) {
+        _ if !context.is_local_peer => "this request is from another machine".into(),
+        Some(sign) => format!("this request seems to have been forwarded, since it has {sign}"),
+        None => return Ok(()),
+    };
+    let refusal =
+        format!("ACCESS_REFUSED - user 'guest' may log in from localhost only, and {reason}: use a user of your own");
+    Err(Fault::with_cause(403, Error::new(Kind::Authentication, refusal).with_code(403)))
 }
 
 /// Describes the factory, or a session without its token.

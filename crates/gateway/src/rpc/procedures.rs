@@ -14,19 +14,23 @@ use vorpal_bunny_proto::{Error, Kind};
 
 use super::context::{Context, RpcResult, result};
 use super::{factory, topology};
+use crate::budget::HeldBytes;
 use crate::gateway::Gateway;
-use crate::metrics::GaugeShare;
+use crate::relay::TimeLimit;
 use crate::sessions::RpcSession;
 use crate::upstream::Publishing;
 use crate::work::Work;
 
+/// What the relay spends on keeping track of one message, which counts among the bytes in flight.
+const MESSAGE_OVERHEAD: usize = 72;
+
 /// Fails only where the body is no JSON-RPC request at all.
-pub async fn respond(context: Context<'_>, body: Bytes, held: GaugeShare) -> Result<String, Fault> {
+pub async fn respond(context: Context<'_>, body: Bytes, held: HeldBytes) -> Result<String, Fault> {
     let (gateway, (request, attached)) = (context.gateway, incoming::split(&body)?);
     let attached = body.slice_ref(attached);
     let outcome = match (context.service, &*request.method) {
-        (FACTORY, "system.describe") => factory::describe(context.host, true),
-        (FACTORY, "open") => factory::open(context.in_plain_units(), request.params).await,
+        (FACTORY, "system.describe") => factory::describe(context.host(), true),
+        (FACTORY, "open") => Box::pin(factory::open(context, request.params)).await,
         (FACTORY, other) => Err(no_such_procedure(&context, other)),
         (token, procedure) => match gateway.sessions.find(token, Instant::now()) {
             None => Err(Fault::session_gone(token)),
@@ -46,22 +50,22 @@ async fn in_session(
     procedure: &str,
     params: Option<&RawValue>,
     attached: Bytes,
-    held: GaugeShare,
+    held: HeldBytes,
 ) -> RpcResult {
     match procedure {
         additions::PUBLISH => publish(&context, session, attached, held).await,
         additions::AWAIT => match session.pending.take() {
-            Some((batch, work)) => report(session, batch, work, context.deadline()).await,
+            Some((batch, work)) => report(session, batch, work, context.limit()).await,
             None => Err(Error::unreachable("this session has no batch to wait for").into()),
         },
-        additions::INVOKE => invoke(session, &attached, context.deadline()).await,
-        "cast" | "call" => plain(session, params, procedure == "call", held, context.in_plain_units().deadline()).await,
+        additions::INVOKE => invoke(session, &attached, context.limit()).await,
+        "cast" | "call" => plain(session, params, procedure == "call", held, context.plain_limit()).await,
         "close" => {
             context.gateway.sessions.close(context.service);
             nothing()
         }
         "poll" => Err(topology::not_allowed("poll")),
-        "system.describe" => factory::describe(context.host, false),
+        "system.describe" => factory::describe(context.host(), false),
         other => Err(no_such_procedure(&context, other)),
     }
 }
@@ -73,28 +77,29 @@ pub fn encode_reply(gateway: &Gateway, id: Option<&RawValue>, outcome: RpcResult
     serde_json::to_string(&Reply::new(id, outcome)).expect("a reply is JSON")
 }
 
-async fn publish(context: &Context<'_>, session: &RpcSession, records: Bytes, held: GaugeShare) -> RpcResult {
-    let (messages, deadline) = (incoming::messages(records)?, context.deadline());
+async fn publish(context: &Context<'_>, session: &RpcSession, records: Bytes, mut held: HeldBytes) -> RpcResult {
+    let (messages, limit) = (incoming::messages(records)?, context.limit());
+    held.grow_to(held.amount() + messages.len() * MESSAGE_OVERHEAD);
     // A batch may outlast its request, and no further one would be read.
     if messages.len() > 1 && context.gateway.workload.is_closing.get() {
         return Err(Error::unreachable("the gateway is stopping").into());
     }
-    report(session, session.upstream.publish(messages, held, deadline), context.work.clone(), deadline).await
+    report(session, session.upstream.publish(messages, held, limit), context.work.clone(), limit).await
 }
 
 /// A batch that is making progress may outlast the request, and is then kept for the next.
-async fn report(session: &RpcSession, mut batch: Publishing, work: Work, deadline: Instant) -> RpcResult {
+async fn report(session: &RpcSession, mut batch: Publishing, work: Work, limit: TimeLimit) -> RpcResult {
     let failures = match batch.count {
         ..=1 => Some(batch.failures().await),
-        _ => tokio::time::timeout_at(deadline.into(), batch.failures()).await.ok(),
+        _ => tokio::time::timeout_at(limit.deadline().into(), batch.failures()).await.ok(),
     };
     let report = Report { count: batch.count, pending: failures.is_none(), failures: failures.unwrap_or_default() };
     session.pending.set(report.pending.then_some((batch, work)));
     result(report)
 }
 
-async fn invoke(session: &RpcSession, encoded: &[u8], deadline: Instant) -> RpcResult {
-    called(&call(session, incoming::method(encoded)?, deadline).await?)
+async fn invoke(session: &RpcSession, encoded: &[u8], limit: TimeLimit) -> RpcResult {
+    called(&call(session, incoming::method(encoded)?, limit).await?)
 }
 
 /// `cast` and `call`, which differ only in whether the AMQP reply is passed on.
@@ -102,13 +107,13 @@ async fn plain(
     session: &RpcSession,
     params: Option<&RawValue>,
     wants_reply: bool,
-    held: GaugeShare,
-    deadline: Instant,
+    held: HeldBytes,
+    limit: TimeLimit,
 ) -> RpcResult {
     let outcome = async {
         match incoming::invocation(params)? {
-            Invocation::Publish(message) => cast(session, message, held, deadline).await,
-            Invocation::Call(method) => call(session, method, deadline)
+            Invocation::Publish(message) => cast(session, message, held, limit).await,
+            Invocation::Call(method) => call(session, method, limit)
                 .await
                 .and_then(|reply| if wants_reply { called(&reply) } else { nothing() }),
             Invocation::Unknown { label, .. } if label == "tx.rollback" => Err(topology::not_allowed(&label)),
@@ -120,8 +125,8 @@ async fn plain(
     outcome.await.inspect_err(|_| session.has_failed_cast.set(session.has_failed_cast.get() || !wants_reply))
 }
 
-async fn cast(session: &RpcSession, message: Message, held: GaugeShare, deadline: Instant) -> RpcResult {
-    match session.upstream.publish(vec![message], held, deadline).failures().await.pop() {
+async fn cast(session: &RpcSession, message: Message, held: HeldBytes, limit: TimeLimit) -> RpcResult {
+    match session.upstream.publish(vec![message], held, limit).failures().await.pop() {
         None => nothing(),
         Some(failure) if failure.sent && failure.error.kind.is_outage() => Err(failure.error.unconfirmed().into()),
         Some(failure) => Err(failure.error.into()),
@@ -129,7 +134,7 @@ async fn cast(session: &RpcSession, message: Message, held: GaugeShare, deadline
 }
 
 /// Each publish is confirmed as it is cast, so a transaction has nothing left to do but own up to failures.
-async fn call(session: &RpcSession, method: Method, deadline: Instant) -> Result<Method, Fault> {
+async fn call(session: &RpcSession, method: Method, limit: TimeLimit) -> Result<Method, Fault> {
     match method {
         Method::ConfirmSelect { .. } => Ok(Method::ConfirmSelectOk {}),
         Method::TxSelect {} => {
@@ -140,7 +145,7 @@ async fn call(session: &RpcSession, method: Method, deadline: Instant) -> Result
             Err(Error::new(Kind::Refused, "a cast since the last commit has failed").into())
         }
         Method::TxCommit {} => Ok(Method::TxCommitOk {}),
-        other => Ok(session.upstream.call(topology::vetted(other)?, deadline).await?),
+        other => Ok(Box::pin(session.upstream.call(topology::vetted(other)?, limit)).await?),
     }
 }
 
@@ -153,5 +158,5 @@ fn nothing() -> RpcResult {
 }
 
 fn no_such_procedure(context: &Context, name: &str) -> Fault {
-    Fault::new(404, "Procedure not found", Value::from([factory::address(context.host), name.into()]))
+    Fault::new(404, "Procedure not found", Value::from([factory::address(context.host()), name.into()]))
 }

@@ -1,71 +1,124 @@
-//! One login's connection to the broker, which all of its sessions share.
+//! One login's connection, as its sessions use it.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::timeout_at;
 use vorpal_bunny_client::config::Config;
-use vorpal_bunny_client::net::Rotation;
-use vorpal_bunny_proto::amqp::Method;
+use vorpal_bunny_client::net::{CLOSE_TIMEOUT, Rotation};
+use vorpal_bunny_proto::amqp::{CallChannel, Method};
 use vorpal_bunny_proto::jsonrpc::additions::ReportedFailure;
 use vorpal_bunny_proto::message::Message;
-use vorpal_bunny_proto::{Error, Result};
+use vorpal_bunny_proto::{Error, Kind, Result};
 
-use super::state::{CANNOT_REACH, UpstreamState};
+use super::dial::{dial, hang_up, on_a_thread};
+use super::state::{CANNOT_REACH, ConnectionStatus, OptionalFeature, UpstreamState};
 use super::task;
-use crate::metrics::{GaugeShare, Metrics};
-use crate::relay::{Call, Job};
+use crate::budget::HeldBytes;
+use crate::metrics::Metrics;
+use crate::relay::{Caller, Job, TimeLimit};
 
 /// How long the broker's acceptance of a password counts for new sessions.
 const LOGIN_VALIDITY: Duration = Duration::from_secs(60);
 
-const ALWAYS_ANSWERED: &str = "the task answers every job while its handle lives";
+const ALWAYS_ANSWERED: &str = "the task answers every job that it has taken";
 
 /// The connection is closed when this is dropped.
 pub struct Upstream {
+    /// This login's part of the bytes in flight, in large requests.
+    pub bytes_in_flight: Gauge,
     state: Rc<UpstreamState>,
     jobs: mpsc::UnboundedSender<Job>,
     task: JoinHandle<()>,
-    verifying: Mutex<()>,
+    /// Held for a connection beside the shared one, so that a crowd of callers opens only one at a time.
+    side_connection: Mutex<()>,
 }
 
 impl Upstream {
     pub fn start(config: Config, metrics: Rc<Metrics>) -> Self {
-        let state =
-            Rc::new(UpstreamState { config: config.into(), metrics, accepted_at: None.into(), trouble: None.into() });
-        let (jobs, receiver) = mpsc::unbounded_channel();
-        Self { task: spawn_local(task::run(state.clone(), receiver)), state, jobs, verifying: Mutex::new(()) }
+        let (state, (jobs, receiver)) = (Rc::new(UpstreamState::new(config, metrics)), mpsc::unbounded_channel());
+        let task = spawn_local(task::run(state.clone(), receiver));
+        Self { bytes_in_flight: Gauge::default(), state, jobs, task, side_connection: Mutex::new(()) }
     }
 
     /// An open connection outlives a password change, so after a while the broker is asked again.
-    pub async fn verify_login(&self, deadline: Instant) -> Result<()> {
-        let verify = async {
-            self.submit(Job::Connect).await?;
-            let _one_at_a_time = self.verifying.lock().await;
-            if self.state.accepted_at.get().is_none_or(|accepted_at| accepted_at.elapsed() > LOGIN_VALIDITY) {
-                let (socket, _) = task::dial(&self.state, Rotation::default(), deadline).await;
-                task::hang_up(socket?).await;
+    pub async fn verify_login(&self, limit: TimeLimit) -> Result<()> {
+        let is_due =
+            || self.state.has_expired() || self.state.accepted_at.get().is_none_or(|at| at.elapsed() > LOGIN_VALIDITY);
+        self.submit(limit, Job::Connect).await.expect(ALWAYS_ANSWERED)?;
+        if is_due() {
+            let _turn = timeout_at(limit.deadline().into(), self.side_connection.lock()).await.map_err(timed_out)?;
+            if is_due() {
+                hang_up(dial(&self.state, Rotation::default(), limit.deadline()).await.0?).await;
             }
-            Ok(())
-        };
-        let timed_out = |_| Err(Error::timed_out().context(CANNOT_REACH));
-        tokio::time::timeout_at(deadline.into(), verify).await.unwrap_or_else(timed_out)
+        }
+        Ok(())
     }
 
-    /// The deadline moves on each time that one of the messages is finished.
-    pub fn publish(&self, messages: Vec<Message>, held: GaugeShare, deadline: Instant) -> Publishing {
-        let (count, (reply, answer)) = (messages.len(), oneshot::channel());
-        self.jobs.send(Job::Publish { messages, held, deadline, reply }).ok();
-        Publishing { count, answer, metrics: self.state.metrics.clone() }
+    /// The time limit starts again whenever one of the messages is finished.
+    pub fn publish(&self, messages: Vec<Message>, held: HeldBytes, limit: TimeLimit) -> Publishing {
+        Publishing { count: messages.len(), answer: self.submit(limit, |caller| Job::Publish(messages, held, caller)) }
     }
 
-    pub async fn call(&self, method: Method, deadline: Instant) -> Result<Method> {
-        self.submit(|reply| Job::Call(Call { method, deadline, is_suspect: false, reply })).await
+    /// The broker refuses a few calls by closing the whole connection. A call that may be one of them is made on a
+    /// connection of its own, until one like it has passed.
+    pub async fn call(&self, method: Method, limit: TimeLimit) -> Result<Method> {
+        let is_safe =
+            || feature_of(&method).is_none_or(|feature| self.state.known_features.borrow().contains(&feature));
+        let mut turn = None;
+        if !is_safe() {
+            turn = Some(timeout_at(limit.deadline().into(), self.side_connection.lock()).await.map_err(timed_out)?);
+        }
+        if is_safe() {
+            turn = None;
+            let answer = self.submit(limit, |caller| Job::Call(method.clone(), caller));
+            if let Some(reply) = answer.await.expect(ALWAYS_ANSWERED)? {
+                return Ok(reply);
+            }
+        }
+        let reply = self.call_alone(method.clone(), limit.deadline()).await?;
+        self.state.known_features.borrow_mut().extend(feature_of(&method));
+        drop(turn);
+        Ok(reply)
     }
 
-    pub fn trouble(&self) -> Option<Error> {
-        self.state.trouble.borrow().clone()
+    async fn call_alone(&self, method: Method, deadline: Instant) -> Result<Method> {
+        let mut socket = dial(&self.state, Rotation::default(), deadline).await.0?;
+        on_a_thread(move || match socket.call(&mut CallChannel::new(1), &method, deadline, drop) {
+            Ok(outcome) => {
+                socket.close(deadline.min(Instant::now() + CLOSE_TIMEOUT));
+                Ok(outcome?.method)
+            }
+            Err(error) if error.kind == Kind::TimedOut => Err(error.unconfirmed()),
+            Err(error) => Err(error),
+        })
+        .await
+    }
+
+    /// Asks the broker for something that needs no permission and changes nothing. The future does not keep the
+    /// connection alive.
+    pub fn check(&self, limit: TimeLimit) -> impl Future<Output = Result<()>> + use<> {
+        let harmless = Method::Qos { prefetch_size: 0, prefetch: 0, global: false };
+        let answer = self.submit(limit, |caller| Job::Call(harmless, caller));
+        async {
+            match answer.await {
+                Ok(Ok(_)) => Ok(()),
+                Ok(Err(error)) if error.kind != Kind::Unconfirmed => Err(error),
+                unanswered => Err(timed_out(unanswered)),
+            }
+        }
+    }
+
+    pub fn status(&self) -> ConnectionStatus {
+        self.state.status.borrow().clone()
+    }
+
+    /// Whether the login is of no more use: its token has run out, or the broker has refused it a new connection.
+    pub fn has_ended(&self) -> bool {
+        self.state.has_expired() || *self.state.status.borrow() == ConnectionStatus::Refused
     }
 
     /// The task ends when the broker has heard our goodbye.
@@ -73,26 +126,37 @@ impl Upstream {
         self.task
     }
 
-    async fn submit<T>(&self, job: impl FnOnce(oneshot::Sender<T>) -> Job) -> T {
-        let (reply, answer) = oneshot::channel();
-        self.jobs.send(job(reply)).ok();
-        answer.await.expect(ALWAYS_ANSWERED)
+    fn submit<T>(&self, limit: TimeLimit, job: impl FnOnce(Caller<T>) -> Job) -> oneshot::Receiver<T> {
+        let (caller, answer) = Caller::new(limit);
+        self.jobs.send(job(caller)).ok();
+        answer
     }
+}
+
+fn feature_of(method: &Method) -> Option<OptionalFeature> {
+    match method {
+        Method::QueueDeclare { passive: false, durable: false, .. } => Some(OptionalFeature::TransientQueues),
+        Method::ExchangeDeclare { passive: false, kind, .. } => {
+            let is_built_in = matches!(&kind[..], b"direct" | b"fanout" | b"topic" | b"headers");
+            (!is_built_in).then(|| OptionalFeature::ExchangeType(kind.clone()))
+        }
+        _ => None,
+    }
+}
+
+fn timed_out<T>(_: T) -> Error {
+    Error::timed_out().context(CANNOT_REACH)
 }
 
 /// A batch on its way.
 pub struct Publishing {
     pub count: usize,
     answer: oneshot::Receiver<Vec<ReportedFailure>>,
-    metrics: Rc<Metrics>,
 }
 
 impl Publishing {
     /// Returns once each message is confirmed or among the failures.
     pub async fn failures(&mut self) -> Vec<ReportedFailure> {
-        let failures = (&mut self.answer).await.expect(ALWAYS_ANSWERED);
-        self.metrics.confirmed.inc_by((self.count - failures.len()) as u64);
-        self.metrics.failed.inc_by(failures.len() as u64);
-        failures
+        (&mut self.answer).await.expect(ALWAYS_ANSWERED)
     }
 }

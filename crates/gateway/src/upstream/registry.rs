@@ -9,11 +9,15 @@ use vorpal_bunny_client::config::{Access, Config, Secret};
 use vorpal_bunny_proto::wire::check_short;
 use vorpal_bunny_proto::{Error, Kind, Result};
 
+use super::greeting::GreetingCheck;
 use super::handle::Upstream;
+use super::state::ConnectionStatus;
 use crate::metrics::Metrics;
+use crate::relay::TimeLimit;
 use crate::settings::Settings;
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Registered {
     upstream: Rc<Upstream>,
@@ -32,6 +36,7 @@ pub struct Upstreams {
     by_access: RefCell<HashMap<Access, Registered>>,
     limit: usize,
     linger: Duration,
+    greeting: GreetingCheck,
     metrics: Rc<Metrics>,
 }
 
@@ -42,6 +47,7 @@ impl Upstreams {
             by_access: RefCell::default(),
             limit: settings.max_broker_connections,
             linger: settings.broker_linger,
+            greeting: GreetingCheck::default(),
             metrics,
         }
     }
@@ -52,12 +58,12 @@ impl Upstreams {
         user: String,
         password: Secret,
         vhost: String,
-        deadline: Instant,
+        limit: TimeLimit,
     ) -> Result<Rc<Upstream>> {
         check_short("the vhost", vhost.as_bytes())?;
         let access = Access { user, password, vhost, ..self.template.access.clone() }.checked()?;
-        let broker = self.find_or_add(&access)?;
-        let verified = broker.verify_login(deadline).await.map(|()| broker);
+        let upstream = self.find_or_add(&access)?;
+        let verified = upstream.verify_login(limit).await.map(|()| upstream);
         let upstreams = &mut *self.by_access.borrow_mut();
         let is_refused = verified.as_ref().is_err_and(|error| error.kind == Kind::Authentication);
         if is_refused && upstreams.get(&access).is_some_and(|entry| !entry.is_used()) {
@@ -66,9 +72,20 @@ impl Upstreams {
         verified
     }
 
-    /// Why one of the connections is down or blocked, if any is.
-    pub fn trouble(&self) -> Option<Error> {
-        self.by_access.borrow().values().find_map(|entry| entry.upstream.trouble())
+    /// Succeeds if no connection is down or blocked, and the broker answers now.
+    pub async fn check_health(&self) -> Result<()> {
+        let (limit, mut open) = (TimeLimit { since: Instant::now(), length: HEALTH_TIMEOUT }, None);
+        for entry in self.by_access.borrow().values() {
+            match entry.upstream.status() {
+                ConnectionStatus::Troubled(error) => return Err(error),
+                ConnectionStatus::Open if open.is_none() => open = Some(entry.upstream.check(limit)),
+                _ => {}
+            }
+        }
+        match open {
+            Some(check) => check.await,
+            None => self.greeting.run(&self.template.access, limit.deadline()).await,
+        }
     }
 
     pub fn sweep(&self, now: Instant) {
@@ -76,7 +93,7 @@ impl Upstreams {
             if entry.is_used() {
                 entry.last_used = now;
             }
-            now <= entry.last_used + self.linger
+            entry.is_used() || (now <= entry.last_used + self.linger && !entry.upstream.has_ended())
         });
     }
 

@@ -1,4 +1,4 @@
-//! Keeps a connection up, and drives a [`Relay`] over it.
+//! Drives a [`Relay`] over a connection, and over the next when that one ends.
 
 use std::future::pending;
 use std::io::ErrorKind;
@@ -8,120 +8,70 @@ use std::time::{Duration, Instant};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::task::{spawn_blocking, spawn_local};
-use tokio::time::{Interval, MissedTickBehavior, interval, sleep_until, timeout};
-use vorpal_bunny_client::net::{CLOSE_TIMEOUT, Rotation, Stream};
+use tokio::task::spawn_local;
+use tokio::time::{Interval, MissedTickBehavior, interval, sleep_until};
+use vorpal_bunny_client::net::{Rotation, Stream};
 use vorpal_bunny_client::socket::Socket;
-use vorpal_bunny_proto::backoff::Backoff;
 use vorpal_bunny_proto::{Error, Kind, Result};
 
-use super::state::{CANNOT_REACH, UpstreamState};
+use super::dial::hang_up;
+use super::reconnect::{TICK, connect};
+use super::state::{ConnectionStatus, UpstreamState};
 use crate::metrics::GaugeShare;
 use crate::relay::{Job, Relay};
 
-/// How often deadlines are looked at while there is work.
-const TICK: Duration = Duration::from_millis(10);
+/// How often a connection with no work is looked at. That is often enough for a heartbeat of one second.
+const IDLE_TICK: Duration = Duration::from_millis(250);
 /// So that connections that are lost at once are not made as fast as the broker can take them.
 const REDIAL_INTERVAL: Duration = Duration::from_millis(25);
-/// Between attempts that nobody waits for. A caller's job starts the next attempt at once.
-const RETRY_PAUSES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(1));
-const SHORTEST_DIAL: Duration = Duration::from_secs(1);
-const LONGEST_DIAL: Duration = Duration::from_secs(5);
-const IDLE_DIAL: Duration = Duration::from_millis(2500);
 
 type Jobs = UnboundedReceiver<Job>;
 
 enum End {
     /// No more jobs will come, and all are answered.
     Finished,
-    /// The broker let a deadline pass without a word.
-    Silent,
+    /// The connection is open, and new jobs would get no answer on it.
+    Stalled,
 }
 
-pub(super) async fn run(state: Rc<UpstreamState>, mut jobs: Jobs) {
-    let (mut relay, mut rotation) = (Relay::default(), Rotation::default());
+pub async fn run(state: Rc<UpstreamState>, mut jobs: Jobs) {
+    let (mut relay, mut rotation) = (Relay::new(state.metrics.clone()), Rotation::default());
     let (user, vhost) = (&state.config.access.user, &state.config.access.vhost);
     while let Some(mut socket) = connect(&state, &mut relay, &mut rotation, &mut jobs).await {
         tracing::info!(user, vhost, "broker connected");
         state.metrics.broker_connects.inc();
+        state.status.replace(ConnectionStatus::Open);
         let earliest_redial = Instant::now() + REDIAL_INTERVAL;
         let served = serve(&state, &mut socket, &mut relay, Some(&mut jobs)).await;
-        state.trouble.take();
+        state.status.take();
+        state.known_features.take();
         match served {
             Ok(End::Finished) => {
                 tracing::info!(user, vhost, "broker connection closed");
                 return hang_up(socket).await;
             }
-            Ok(End::Silent) => {
-                tracing::warn!(user, vhost, "broker silent: replacing the connection");
-                spawn_local(retire(state.clone(), socket, std::mem::take(&mut relay)));
+            Ok(End::Stalled) => {
+                tracing::warn!(user, vhost, "broker silent or held up by a queue: replacing the connection");
+                let fresh = relay.split_off_unstarted(Instant::now());
+                spawn_local(retire(state.clone(), socket, std::mem::replace(&mut relay, fresh)));
             }
             Err(error) => {
                 tracing::warn!(user, vhost, %error, "broker connection lost");
-                relay.restart(&error, Instant::now());
+                relay.connection_ended(&error, Instant::now());
                 sleep_until(earliest_redial.into()).await;
             }
         }
     }
 }
 
-/// What is in flight stays on the old connection: sent again, it would arrive twice if the broker is only slow.
+/// Keeps a stalled connection until all that is in flight on it has been answered or given up.
 async fn retire(state: Rc<UpstreamState>, mut socket: Socket, mut relay: Relay) {
     match serve(&state, &mut socket, &mut relay, None).await {
         Ok(_) => hang_up(socket).await,
         Err(error) => {
-            relay.restart(&error, Instant::now());
-            relay.fail_waiting(&error.with_kind(Kind::Unreachable), Instant::now());
+            relay.connection_ended(&error, Instant::now());
+            relay.fail_waiting(&error.with_kind(Kind::Unreachable), |_| true, Instant::now());
         }
-    }
-}
-
-/// Keeps trying, and answers jobs meanwhile. Gives none once no more jobs can come.
-async fn connect(
-    state: &Rc<UpstreamState>,
-    relay: &mut Relay,
-    rotation: &mut Rotation,
-    jobs: &mut Jobs,
-) -> Option<Socket> {
-    let (mut last_error, mut ticks, mut pauses) = (None::<Error>, ticks(), RETRY_PAUSES);
-    loop {
-        let now = Instant::now();
-        let allowed = relay.first_deadline().map_or(IDLE_DIAL, |deadline| deadline.saturating_duration_since(now));
-        let mut attempt = std::pin::pin!(dial(state, *rotation, now + allowed.clamp(SHORTEST_DIAL, LONGEST_DIAL)));
-        let dialled;
-        (dialled, *rotation) = loop {
-            tokio::select! {
-                biased;
-                outcome = &mut attempt => break outcome,
-                job = jobs.recv() => relay.accept(job?, Instant::now()),
-                _ = ticks.tick(), if relay.is_busy() => { relay.expire(Instant::now(), None); }
-            }
-            // Waiting is worth it after a refusal, which is quick, but not after a timeout.
-            if let Some(error) = last_error.as_ref().filter(|error| error.kind == Kind::TimedOut) {
-                relay.fail_waiting(&error.clone().with_kind(Kind::Unreachable), Instant::now());
-            }
-        };
-        let error = match dialled {
-            Ok(socket) => return Some(socket),
-            Err(error) if error.kind == Kind::Authentication => error,
-            Err(error) if error.kind == Kind::TimedOut => error.context(CANNOT_REACH),
-            Err(error) => error.with_kind(Kind::Unreachable).context(CANNOT_REACH),
-        };
-        if last_error.is_none_or(|last| last.kind != error.kind) {
-            tracing::warn!(user = state.config.access.user, vhost = state.config.access.vhost, %error, "broker not connected");
-        }
-        state.trouble.replace(Some(error.clone()).filter(|error| error.kind != Kind::Authentication));
-        relay.fail_waiting(&error, Instant::now());
-        // A refused password is tried again only on request.
-        let pause = match error.kind {
-            Kind::Authentication => Duration::MAX,
-            Kind::TimedOut => Duration::ZERO,
-            _ => pauses.next_pause(),
-        };
-        if let Ok(job) = timeout(pause, jobs.recv()).await {
-            relay.accept(job?, Instant::now());
-        }
-        last_error = Some(error);
     }
 }
 
@@ -132,29 +82,24 @@ async fn serve(
     relay: &mut Relay,
     mut jobs: Option<&mut Jobs>,
 ) -> Result<End> {
-    let (watcher, mut ticks) = (TcpStream::from_std(socket.stream.watcher()?)?, ticks());
+    let watcher = TcpStream::from_std(socket.stream.watcher()?)?;
+    let (mut busy_ticks, mut idle_ticks) = (ticks(TICK), ticks(IDLE_TICK));
     let (_connected, mut blocked) = (GaugeShare::new(&state.metrics.broker_connections, 1), None);
-    if jobs.is_some() {
-        state.trouble.take();
-    }
     loop {
         let now = Instant::now();
         while socket.write() && relay.send(&mut socket.connection, now) {}
-        relay.answer(socket.connection.blocked(), Instant::now());
+        relay.answer(socket.connection.blocked(), now);
+        let is_busy = relay.is_busy();
         // A retired connection says nothing about the gateway's health.
         if jobs.is_some() {
             note_blocking(state, socket.connection.blocked(), &mut blocked);
-        }
-        if jobs.is_none() && !relay.is_busy() {
+        } else if !is_busy {
             return Ok(End::Finished);
         }
         tokio::select! {
             _ = watcher.readable() => {
-                if !socket.read()? {
+                if !receive(socket, relay)? {
                     clear_readiness(&watcher, Interest::READABLE);
-                }
-                while let Some(event) = socket.next_event()? {
-                    relay.handle(event);
                 }
             }
             _ = watcher.writable(), if socket.has_output() => {
@@ -166,17 +111,28 @@ async fn serve(
             is_open = accept_jobs(&mut jobs, relay) => {
                 jobs.take_if(|_| !is_open);
             }
-            _ = ticks.tick(), if relay.is_busy() => {
+            _ = if is_busy { busy_ticks.tick() } else { idle_ticks.tick() } => {
                 let now = Instant::now();
-                if now > socket.connection.last_heard() + Stream::CHECK_INTERVAL {
+                // If the gateway itself was paused, the broker's words are waiting in the socket.
+                if now > socket.connection.last_heard() + Stream::CHECK_INTERVAL && !receive(socket, relay)? {
                     socket.stream.check_alive()?;
                 }
-                if relay.expire(now, Some(&socket.connection)) && jobs.is_some() {
-                    return Ok(End::Silent);
+                socket.connection.keep_alive(now)?;
+                if relay.tick(&mut socket.connection, now) && jobs.is_some() {
+                    return Ok(End::Stalled);
                 }
             }
         }
     }
+}
+
+/// Reads once, and returns whether anything came.
+fn receive(socket: &mut Socket, relay: &mut Relay) -> Result<bool> {
+    let has_read = socket.read()?;
+    while let Some(event) = socket.next_event()? {
+        relay.handle(event, socket.connection.last_heard());
+    }
+    Ok(has_read)
 }
 
 async fn wake_at(moment: Option<Instant>) {
@@ -194,7 +150,7 @@ fn clear_readiness(watcher: &TcpStream, interest: Interest) {
 async fn accept_jobs(jobs: &mut Option<&mut Jobs>, relay: &mut Relay) -> bool {
     let Some(jobs) = jobs else { return pending().await };
     let Some(first) = jobs.recv().await else { return false };
-    std::iter::successors(Some(first), |_| jobs.try_recv().ok()).for_each(|job| relay.accept(job, Instant::now()));
+    std::iter::successors(Some(first), |_| jobs.try_recv().ok()).for_each(|job| relay.accept(job));
     true
 }
 
@@ -205,35 +161,13 @@ fn note_blocking(state: &UpstreamState, reason: Option<&Error>, blocked: &mut Op
             Some(error) => tracing::warn!(user, vhost, %error, "broker blocked"),
             None => tracing::info!(user, vhost, "broker unblocked"),
         }
-        state.trouble.replace(reason.cloned());
+        state.status.replace(reason.cloned().map_or(ConnectionStatus::Open, ConnectionStatus::Troubled));
         *blocked = reason.map(|_| GaugeShare::new(&state.metrics.broker_blocked, 1));
     }
 }
 
-/// Logging in is rare, so it borrows a thread and the extension's own code.
-pub(super) async fn dial(
-    state: &UpstreamState,
-    mut rotation: Rotation,
-    deadline: Instant,
-) -> (Result<Socket>, Rotation) {
-    let config = state.config.clone();
-    let dialled = spawn_blocking(move || (Socket::open(&config, 0, &mut rotation, deadline), rotation))
-        .await
-        .expect("logging in does not panic");
-    match &dialled.0 {
-        Ok(_) => state.accepted_at.set(Some(Instant::now())),
-        Err(error) if error.kind == Kind::Authentication => state.accepted_at.set(None),
-        Err(_) => {}
-    }
-    dialled
-}
-
-pub(super) async fn hang_up(socket: Socket) {
-    spawn_blocking(move || socket.close(Instant::now() + CLOSE_TIMEOUT)).await.ok();
-}
-
-fn ticks() -> Interval {
-    let mut ticks = interval(TICK);
+fn ticks(period: Duration) -> Interval {
+    let mut ticks = interval(period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     ticks
 }

@@ -134,6 +134,24 @@ impl<T> ConfirmChannel<T> {
         has_sent
     }
 
+    /// The tag of the latest message.
+    pub fn last_tag(&self) -> u64 {
+        self.last_tag
+    }
+
+    /// Whether the broker is known to have routed the message with this tag, confirmed or not.
+    pub fn has_passed(&self, tag: u64) -> bool {
+        tag < *self.checkpoints.suspects(self.last_tag).start()
+    }
+
+    /// Asks the broker whether it has got past the latest message, unless it has been asked already.
+    pub fn send_checkpoint(&mut self, connection: &mut Connection) {
+        if matches!(self.state, State::Open { .. }) {
+            self.checkpoints.demand(self.last_tag);
+            self.send_due_checkpoint(connection, 0);
+        }
+    }
+
     fn send_due_checkpoint(&mut self, connection: &mut Connection, oldest_in_flight: u64) {
         if self.checkpoints.take_due(oldest_in_flight) {
             connection.send(self.number, &Method::ConfirmSelect { nowait: false });

@@ -183,6 +183,11 @@ impl Method {
         self.write_fields(&mut encoder);
     }
 
+    /// Whether making the call a second time could remove what has come since the first.
+    pub fn is_destructive(&self) -> bool {
+        matches!(self, Self::QueuePurge { .. } | Self::QueueDelete { .. } | Self::ExchangeDelete { .. })
+    }
+
     pub fn has_content(&self) -> bool {
         matches!(self, Self::Return { .. } | Self::Deliver { .. } | Self::GetOk { .. })
     }

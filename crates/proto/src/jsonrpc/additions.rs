@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Fault;
+use crate::outbox::History;
 use crate::{Error, Kind};
 
 pub const CONTENT_TYPE: &str = "application/x-vorpal-bunny";
@@ -43,6 +44,14 @@ pub struct ReportedFailure {
     /// Whether it was handed to the broker.
     pub sent: bool,
     pub error: Error,
+}
+
+impl ReportedFailure {
+    pub fn new(index: usize, history: History, error: Error) -> Self {
+        // After an outage the client may try again, and gives the verdict itself.
+        let error = if error.kind.is_outage() { error } else { history.verdict(error) };
+        Self { index, sent: history > History::Suspect, error }
+    }
 }
 
 /// Never 404 or 500, on which the 2011 class publishes again.
