@@ -1,6 +1,6 @@
 //! Puts a handler of ours in front of one of PHP's own functions.
 
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use ext_php_rs::ffi::{ext_php_rs_compiler_globals, zend_function, zend_hash_str_find_ptr_lc};
 use ext_php_rs::types::Zval;
@@ -10,12 +10,13 @@ type Handler = unsafe extern "C" fn(*mut ExecuteData, *mut Zval);
 
 pub struct Interposed {
     name: &'static str,
-    original: OnceLock<Handler>,
+    /// Set anew by each MINIT, as Apache's graceful restart runs another.
+    original: AtomicPtr<()>,
 }
 
 impl Interposed {
     pub const fn new(name: &'static str) -> Self {
-        Self { name, original: OnceLock::new() }
+        Self { name, original: AtomicPtr::new(std::ptr::null_mut()) }
     }
 
     /// In MINIT. It does nothing where the function does not exist.
@@ -28,7 +29,7 @@ impl Interposed {
             if let Some(slot) =
                 found.cast::<zend_function>().as_mut().and_then(|it| it.internal_function.handler.as_mut())
             {
-                self.original.get_or_init(|| *slot);
+                self.original.store(*slot as *mut (), Ordering::Relaxed);
                 *slot = std::mem::transmute::<extern "C" fn(&mut ExecuteData, &mut Zval), Handler>(handler);
             }
         }
@@ -36,7 +37,7 @@ impl Interposed {
 
     /// From the handler, with the arguments that it was given.
     pub fn call_original(&self, frame: &mut ExecuteData, result: &mut Zval) {
-        // SAFETY: the engine has set up this frame for that very function.
-        self.original.get().into_iter().for_each(|original| unsafe { original(frame, result) });
+        // SAFETY: `install` has stored a handler, and the engine has set up this frame for that very function.
+        unsafe { std::mem::transmute::<*mut (), Handler>(self.original.load(Ordering::Relaxed))(frame, result) }
     }
 }

@@ -132,6 +132,10 @@ impl<'a> Sender<'a> {
 
     /// A process that never flushes and never ends a request would otherwise hear of nothing.
     fn log_trouble(&mut self, mut state: Locked<'a>) -> Locked<'a> {
+        // A caller who is waiting is about to get the verdicts, and to report them.
+        if state.is_link_wanted {
+            return state;
+        }
         let now = Instant::now();
         let unheard = state.tracker.take_unheard(now.checked_sub(UNHEARD_LIMIT).unwrap_or(now));
         let lines: Vec<_> = unheard.iter().map(ToString::to_string).chain(self.warning(&state, now)).collect();
@@ -148,8 +152,7 @@ impl<'a> Sender<'a> {
         let (count, waited) = (state.tracker.backlog.messages, now - state.progressed_at);
         let is_stuck = count > 0 && waited > state.most_patient.call_timeout.max(UNHEARD_LIMIT);
         let has_warned = self.warned_at.is_some_and(|at| at > state.progressed_at && now < at + REMINDER_INTERVAL);
-        // A caller who has the link, or waits for it, is about to get verdicts and report them.
-        if !is_stuck || has_warned || state.recovery.is_none() || state.is_link_wanted {
+        if !is_stuck || has_warned {
             return None;
         }
         self.warned_at = Some(now);
