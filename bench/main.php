@@ -13,6 +13,7 @@ $sections = [
     'calls' => Sections\Calls::class,
     'distance' => Sections\Distance::class,
     'delayed' => Sections\Delayed::class,
+    'replies' => Sections\Replies::class,
     'consume' => Sections\Consume::class,
     'scale' => Sections\Scale::class,
     'memory' => Sections\Footprint::class,

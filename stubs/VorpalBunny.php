@@ -58,6 +58,33 @@ class VorpalBunny implements Publisher
     }
 
     /**
+     * Publishes a message and returns its reply. The request expires with the timeout, and a late reply is dropped.
+     * It also throws what publish() throws.
+     *
+     * @param array<string, mixed> $properties As for publish(), without `reply_to` and `delay`.
+     * @param float $timeout Seconds, for the whole call.
+     * @throws VorpalBunny\NoReplyException The broker has the request, and no reply came in time.
+     */
+    public function request(
+        string $exchange,
+        string $routing_key,
+        string $message,
+        array $properties = [],
+        float $timeout = 3.0,
+    ): VorpalBunny\Delivery {
+    }
+
+    /**
+     * Returns if a publish could reach the broker now. It needs no permission, and leaves no message behind.
+     *
+     * @throws VorpalBunny\UnavailableException The broker or the gateway is down, silent or blocked.
+     * @throws VorpalBunny\AuthenticationException
+     */
+    public function ping(): void
+    {
+    }
+
+    /**
      * Runs $declare once for this session, not once for each request. It runs again after a reconnect, and after a
      * publish has met a missing exchange or found no route; publish() then sends that message once more.
      *

@@ -103,7 +103,7 @@ final class Stage
      * @param callable(): int $work Returns how many.
      * @return array{rate: float, own: float, broker: float, gateway: float} Messages a second, then µs of CPU for each.
      */
-    public function measure(string $queue, callable $work): array
+    public function measure(string $queue, callable $work, bool $leavesMessages = true): array
     {
         $pids = ['own' => getmypid(), 'broker' => $this->broker->pid(), 'gateway' => $this->gateway->process->pid];
         $before = array_map(Cpu::microseconds(...), $pids);
@@ -113,7 +113,7 @@ final class Stage
         foreach ($pids as $name => $pid) {
             $figures[$name] = (Cpu::microseconds($pid) - $before[$name]) / $count;
         }
-        $this->verify($queue, $count);
+        $this->verify($queue, $leavesMessages ? $count : 0);
         return $figures;
     }
 

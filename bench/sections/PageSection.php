@@ -10,6 +10,9 @@ use VorpalBunny\Bench\Harness\Stage;
 /** A section that publishes from FPM requests. */
 abstract class PageSection extends Section
 {
+    /** Whether the messages stay in the queue, to be counted there. Otherwise each page checks its own. */
+    protected const LEAVES_MESSAGES = true;
+
     /**
      * @param array<string, array{class-string, string}> $contenders The client and its address.
      * @return array<string, array<string, float>> By contender, what Stage::measure() gives and the `latency` in µs.
@@ -22,7 +25,7 @@ abstract class PageSection extends Section
             $query = ['client' => $contender[0], 'address' => $contender[1], 'queue' => $queue];
             $figures = $this->stage->measure($queue, function () use ($load, $query, $seconds, &$times): int {
                 return count($times = $load->run(dirname(__DIR__) . '/request.php', $query, $seconds));
-            });
+            }, static::LEAVES_MESSAGES);
             return $figures + ['latency' => Stage::median($times) / 1e3];
         };
         // Opens every worker's sessions and fills opcache.

@@ -4,23 +4,15 @@
 
 declare(strict_types=1);
 
+use VorpalBunny\{NoReplyException, UnroutableException};
+
 $vb = new VorpalBunny('localhost');
-$vb->declareQueue('sums');
-$replies = $vb->subscribe();
+$numbers = array_map(intval(...), array_slice($argv, 1));
 
-$id = bin2hex(random_bytes(8));
-$vb->publish('', 'sums', json_encode(array_map(intval(...), array_slice($argv, 1))), [
-    'reply_to' => $replies->queue,
-    'correlation_id' => $id,
-    // The request is dropped when this script stops waiting for it.
-    'expiration' => 5000,
-]);
-
-while ($reply = $replies->next(timeout: 5)) {
-    $reply->ack();
-    if ($reply->properties['correlation_id'] === $id) {
-        exit("The sum is {$reply->json()}\n");
-    }
+try {
+    $reply = $vb->request('', 'sums', json_encode($numbers), timeout: 5);
+    echo "The sum is {$reply->json()}\n";
+} catch (NoReplyException | UnroutableException) {
+    fwrite(STDERR, "No answer: is server.php running?\n");
+    exit(1);
 }
-fwrite(STDERR, "No answer: is server.php running?\n");
-exit(1);

@@ -9,7 +9,7 @@ use VorpalBunny\FlushException;
 /** A few publish() calls, or now and then a deferred batch. */
 class OurVisit extends Visit
 {
-    private \VorpalBunny $bunny;
+    protected \VorpalBunny $bunny;
 
     public function run(string $address): void
     {
@@ -53,12 +53,17 @@ class OurVisit extends Visit
     }
 
     /** @return array{float, ?\Throwable} */
-    private function send(string $call, string $message): array
+    protected function send(string $call, string $message): array
     {
         [$exchange, $routingKey] = self::wrongAddress($message) ?? ['', $this->queue];
-        [$body, $properties] = [self::body($message), $this->properties()];
+        $body = self::body($message);
         $this->ledger->write(new Entry($message, Outcome::NoAnswer));
-        return self::time(fn () => $this->bunny->$call($exchange, $routingKey, $body, $properties));
+        return self::time(fn () => $this->perform($call, $exchange, $routingKey, $body));
+    }
+
+    protected function perform(string $call, string $exchange, string $routingKey, string $body): void
+    {
+        $this->bunny->$call($exchange, $routingKey, $body, $this->properties());
     }
 
     protected function properties(): array
@@ -78,7 +83,7 @@ class OurVisit extends Visit
         return [(hrtime(true) - $start) / 1e9, $thrown ?? null];
     }
 
-    private static function entry(string $message, string $call, float $seconds, ?\Throwable $thrown): Entry
+    protected static function entry(string $message, string $call, float $seconds, ?\Throwable $thrown): Entry
     {
         $reason = $thrown ? $thrown::class . ': ' . $thrown->getMessage() : '';
         return new Entry($message, Outcome::of($thrown), $call, $seconds, $thrown->message_id ?? '', $reason);

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace VorpalBunny\Tests\Chaos;
 
 use VorpalBunny\AuthenticationException;
+use VorpalBunny\NoReplyException;
 use VorpalBunny\RefusedException;
 use VorpalBunny\UnavailableException;
 use VorpalBunny\UnconfirmedException;
@@ -16,6 +17,8 @@ enum Outcome: string
     case NotSent = 'not sent';
     case Refused = 'refused';
     case Unconfirmed = 'unconfirmed';
+    /** The request may have been handled, or have expired. */
+    case NoReply = 'no reply';
     /** Written before each call. It stands if the worker is killed. */
     case NoAnswer = 'no answer';
     /** Something was thrown that does not say where the message is. */
@@ -28,6 +31,7 @@ enum Outcome: string
             $thrown instanceof UnavailableException, $thrown instanceof AuthenticationException => self::NotSent,
             $thrown instanceof RefusedException => self::Refused,
             $thrown instanceof UnconfirmedException => self::Unconfirmed,
+            $thrown instanceof NoReplyException => self::NoReply,
             default => self::Unexpected,
         };
     }

@@ -10,7 +10,7 @@ final class Verdict
     public const LOST = 'Confirmed, and neither handled, waiting nor dead';
 
     /** The deadline of flush() starts again with each confirm, and a batch meets one fault at most. */
-    private const DEADLINES = ['publish' => 1, 'publishDeferred' => 1, 'flush' => 2];
+    private const DEADLINES = ['publish' => 1, 'publishDeferred' => 1, 'request' => 1, 'flush' => 2];
 
     /** @var array<string, list<string>> Examples, under the promise that each of them breaks. */
     public array $breaches = [];
@@ -110,7 +110,7 @@ final class Verdict
             Outcome::NotSent, Outcome::Refused => [$id === null, 'Not sent or refused, and found'],
             Outcome::Unconfirmed => [in_array($id, [null, $entry->messageId], true), 'Arrived under another id'],
             Outcome::Unexpected => [false, 'An exception does not say where the message is'],
-            Outcome::NoAnswer => [true, ''],
+            Outcome::NoAnswer, Outcome::NoReply => [true, ''],
         };
         $this->demand($kept, $breach, $entry);
         if ($entry->outcome === Outcome::Refused && !str_contains($entry->reason, 'NackException')) {

@@ -97,6 +97,13 @@ final class NameLookupTest extends FaultTestCase
         self::assertQueueHolds(['known by now'], $queue);
     }
 
+    /** The gateway refuses guest under any name but localhost. */
+    protected function address(Link $link, ?string $hosts = null): string
+    {
+        $login = $link === Link::WorkerToGateway ? self::user() . ':' . self::PASSWORD . '@' : '';
+        return parent::address($link, $login . $hosts);
+    }
+
     private function resolveTo(string ...$addresses): void
     {
         $lines = array_map(fn (string $address) => "$address $this->name\n", $addresses);

@@ -5,6 +5,8 @@ use std::cell::{Cell, RefCell};
 use ext_php_rs::flags::ClassFlags;
 use ext_php_rs::types::Zval;
 use vorpal_bunny_client::consume::{Delivery, Fate, Original, Reason, Settlement};
+use vorpal_bunny_proto::amqp::ReplyMessage;
+use vorpal_bunny_proto::message::Properties;
 
 use super::entry::method;
 use crate::convert::{json, properties, table};
@@ -103,6 +105,16 @@ impl Receipt {
 pub fn create(delivery: Delivery, source: SubscriptionId) -> Outcome {
     let created = describe(None, Original::of(&delivery), delivery.redelivered)?;
     object::initialize(&created, Receipt { source: Some(source), delivery: delivery.into(), ..Receipt::default() })?;
+    Ok(created)
+}
+
+/// The answer to a request. The broker has forgotten it already, so settling it only records that.
+pub fn of_reply(reply: ReplyMessage) -> Outcome {
+    let ReplyMessage { exchange, routing_key, content } = reply;
+    let (properties, body) = (Properties::read(&content.properties).unwrap_or_default(), &content.body);
+    let original = Original { exchange, routing_key, properties, failed_attempts: 0, notes: Default::default(), body };
+    let created = describe(None, original, false)?;
+    object::initialize(&created, Receipt::default())?;
     Ok(created)
 }
 

@@ -16,6 +16,7 @@ pub static REFUSED: Class = Class::new();
 static NACK: Class = Class::new();
 static UNROUTABLE: Class = Class::new();
 static UNCONFIRMED: Class = Class::new();
+static NO_REPLY: Class = Class::new();
 static FLUSH: Class = Class::new();
 
 pub fn register() -> ext_php_rs::error::Result<()> {
@@ -29,6 +30,7 @@ pub fn register() -> ext_php_rs::error::Result<()> {
     declare(&NACK, "VorpalBunny\\NackException", || REFUSED.entry(), &[])?;
     declare(&UNROUTABLE, "VorpalBunny\\UnroutableException", || REFUSED.entry(), &[])?;
     declare(&UNCONFIRMED, "VorpalBunny\\UnconfirmedException", || BASE.entry(), &["?string $message_id"])?;
+    declare(&NO_REPLY, "VorpalBunny\\NoReplyException", || BASE.entry(), &[])?;
     declare(&FLUSH, "VorpalBunny\\FlushException", || BASE.entry(), &["array $failures"])
 }
 
@@ -41,6 +43,7 @@ pub fn create(error: &Error) -> Zval {
         Kind::Nack => NACK.entry(),
         Kind::Unroutable => UNROUTABLE.entry(),
         Kind::Unconfirmed => UNCONFIRMED.entry(),
+        Kind::NoReply => NO_REPLY.entry(),
     };
     let exception = exception::create(class, &error.message, error.code);
     if error.kind == Kind::Unconfirmed {

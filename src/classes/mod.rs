@@ -9,6 +9,7 @@ mod exceptions;
 mod headers;
 mod publishing;
 mod registration;
+mod requesting;
 mod setups;
 mod subscription;
 mod topology;

@@ -82,27 +82,31 @@ fn publish(call: &mut Call) -> Outcome {
         ));
     }
     request::with(|request| request.count_published(draft.body.len()));
-    let send = || {
-        SESSIONS.with(&bunny.config, |session| {
-            draft.encode(session, &bunny.config.delay_prefix).map(|message| session.publish(message))
-        })
-    };
-    let verdict =
-        if bunny.setups.apply(&bunny.config) { with_setups(bunny, &call.this_value(), send)? } else { send()? };
+    let encode = |session: &mut Session| draft.encode(session, &bunny.config.delay_prefix);
+    let verdict = with_setups(bunny, call, encode, Session::publish)?;
     verdict.map(|()| value::bool(true)).map_err(|failure| Abort::Throw(exceptions::for_message(&failure)))
 }
 
-/// A message that missed its way is in no queue. So it can go once more, after the setups have had their chance.
-fn with_setups(bunny: &Bunny, this: &Zval, send: impl FnOnce() -> Result<Verdict>) -> Outcome<Verdict> {
+/// Encodes a message and sends it, after the object's setups if it has any. A message that missed its way is in no
+/// queue. So it can go once more, after the setups have had their chance.
+pub fn with_setups<T>(
+    bunny: &Bunny,
+    call: &Call,
+    encode: impl FnOnce(&mut Session) -> Result<Message>,
+    send: impl Fn(&mut Session, Message) -> Verdict<T>,
+) -> Outcome<Verdict<T>> {
     let Bunny { config, setups, .. } = bunny;
-    setups.refresh(this, config)?;
-    let missed = match send()? {
-        Err(failure) if failure.has_missed_its_way() => failure,
+    let has_setups = setups.apply(config);
+    if has_setups {
+        setups.refresh(&call.this_value(), config)?;
+    }
+    let missed = match SESSIONS.with(config, |session| encode(session).map(|message| send(session, message)))? {
+        Err(failure) if has_setups && failure.has_missed_its_way() => failure,
         verdict => return Ok(verdict),
     };
-    setups.refresh(this, config)?;
+    setups.refresh(&call.this_value(), config)?;
     Ok(SESSIONS.with(config, |session| {
-        let (since, verdict) = (session.generation(), session.publish(missed.message.clone()));
+        let (since, verdict) = (session.generation(), send(session, missed.message.clone()));
         if verdict.as_ref().is_err_and(|failure| failure.has_missed_its_way()) {
             setups.keep(session, since);
         }

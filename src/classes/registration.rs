@@ -1,6 +1,6 @@
 //! Registers the classes, each after those that it names.
 
-use super::{bunny, consuming, delivery, dispatcher, exceptions, publishing, subscription, topology};
+use super::{bunny, consuming, delivery, dispatcher, exceptions, publishing, requesting, subscription, topology};
 use crate::zend::ClassSpec;
 
 pub fn register() -> ext_php_rs::error::Result<()> {
@@ -11,7 +11,7 @@ pub fn register() -> ext_php_rs::error::Result<()> {
     bunny::CLASS.register(&ClassSpec {
         name: "VorpalBunny",
         interface: Some(|| publishing::INTERFACE.entry()),
-        methods: &[bunny::METHODS, publishing::METHODS, topology::METHODS, consuming::METHODS],
+        methods: &[bunny::METHODS, publishing::METHODS, requesting::METHODS, topology::METHODS, consuming::METHODS],
         ..ClassSpec::NATIVE
     })?;
     dispatcher::register()

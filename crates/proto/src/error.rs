@@ -23,6 +23,8 @@ pub enum Kind {
     Unroutable,
     /// Sent and never answered: it may still take effect.
     Unconfirmed,
+    /// The broker has confirmed a request, and no reply to it came.
+    NoReply,
 }
 
 impl Kind {

@@ -72,6 +72,7 @@ impl History {
     pub fn verdict(self, error: Error) -> Error {
         match self {
             Self::Unsent | Self::Suspect => error,
+            _ if error.kind == Kind::NoReply => error,
             // It would have been refused the first time too, unless a permission or an exchange has gone since.
             Self::Doubtful if error.kind == Kind::Refused && !matches!(error.code, 403 | 404) => error,
             _ => error.unconfirmed(),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use ureq::http::StatusCode;
 use ureq::{Agent, SendBody};
 use vorpal_bunny_proto::jsonrpc::{
     Announcement, FACTORY, Fault, Opened, Reply, Request, TIMEOUT_HEADER, TOO_LARGE, additions,
@@ -15,8 +16,8 @@ use super::transport::{Exchange, Line};
 use crate::config::{AMQP_PORT, Config, Host, Password, RPC_PREFIX, Route};
 use crate::net::{CLOSE_TIMEOUT, Endpoint, time_left};
 
-/// The plugin's errors quote the whole request.
-const MAX_REPLY: u64 = 64 << 20;
+/// Enough for a request's reply with the largest body, and for the plugin's errors, which quote the whole request.
+const MAX_REPLY: u64 = 129 << 20;
 
 /// The outer error is the connection's, the inner one the server's answer.
 pub type Answer<T> = Result<std::result::Result<T, Fault>>;
@@ -79,7 +80,8 @@ impl Service {
 
     pub fn call<T: DeserializeOwned>(&mut self, method: &str, params: impl Serialize, deadline: Instant) -> Answer<T> {
         let request = self.request(method, params);
-        self.post("application/json", vec![&request], deadline)
+        let (status, body) = self.post("application/json", vec![&request], deadline)?;
+        self.read(status, &body)
     }
 
     pub fn call_with_bytes<'a, T: DeserializeOwned>(
@@ -88,13 +90,39 @@ impl Service {
         bytes: impl Iterator<Item = &'a [u8]>,
         deadline: Instant,
     ) -> Answer<T> {
+        let (status, body) = self.post_bytes(method, [(); 0], bytes, deadline)?;
+        self.read(status, &body)
+    }
+
+    /// Also gives the bytes that are attached to the answer.
+    pub fn call_for_bytes<T: DeserializeOwned>(
+        &mut self,
+        method: &str,
+        params: impl Serialize,
+        bytes: &[u8],
+        deadline: Instant,
+    ) -> Answer<(T, Vec<u8>)> {
+        let (status, mut body) = self.post_bytes(method, params, [bytes].into_iter(), deadline)?;
+        let end = body.iter().position(|byte| *byte == b'\n').unwrap_or(body.len());
+        let answer = self.read(status, &body[..end])?;
+        body.drain(..body.len().min(end + 1));
+        Ok(answer.map(|result| (result, body)))
+    }
+
+    fn post_bytes<'a>(
+        &mut self,
+        method: &str,
+        params: impl Serialize,
+        bytes: impl Iterator<Item = &'a [u8]>,
+        deadline: Instant,
+    ) -> Result<(StatusCode, Vec<u8>)> {
         // A gateway knows a login by its password, so a new one needs a new session.
         if self.password.as_mut().is_some_and(Password::refresh) {
             self.close(deadline.min(Instant::now() + CLOSE_TIMEOUT));
             self.line.exchange.lock().was_sent = false;
             return Err(Error::unreachable("password_file has changed"));
         }
-        let request = self.request(method, [(); 0]);
+        let request = self.request(method, params);
         let parts = [&request[..], b"\n"].into_iter().chain(bytes.map(|part| part as &[u8]));
         self.post(additions::CONTENT_TYPE, parts.collect(), deadline)
     }
@@ -109,12 +137,12 @@ impl Service {
         serde_json::to_vec(&Request::new(self.last_id, method, params)).expect("parameters are JSON")
     }
 
-    fn post<T: DeserializeOwned>(
+    fn post(
         &mut self,
         content_type: &'static str,
         parts: Vec<&[u8]>,
         deadline: Instant,
-    ) -> Answer<T> {
+    ) -> Result<(StatusCode, Vec<u8>)> {
         *self.line.exchange.lock() = Exchange { deadline, was_sent: false, failure: None };
         // The server is to give up a little sooner, so that its answer still arrives.
         let left = time_left(deadline);
@@ -128,12 +156,15 @@ impl Service {
                 Ok((response.status(), response.into_body().into_with_config().limit(MAX_REPLY).read_to_vec()?))
             });
         // ureq's own errors may quote the URL, and with it the token.
-        let (status, body) = response.map_err(|_| {
+        response.map_err(|_| {
             let failure = self.line.exchange.lock().failure.take();
             failure.unwrap_or_else(|| not_json_rpc(&self.line.endpoint.host, "something other than HTTP"))
-        })?;
+        })
+    }
+
+    fn read<T: DeserializeOwned>(&mut self, status: StatusCode, body: &[u8]) -> Answer<T> {
         self.last_status = status.into();
-        Reply::read(&body, self.last_id)
+        Reply::read(body, self.last_id)
             .filter(|answer| status == 200 || answer.is_err())
             .or_else(|| (status == TOO_LARGE).then(|| Err(Fault::with_cause(TOO_LARGE, too_large_for_proxy()))))
             .ok_or_else(|| not_json_rpc(&self.line.endpoint.host, &format!("HTTP {status}")))

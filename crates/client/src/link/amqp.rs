@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use vorpal_bunny_proto::amqp::{Accepted, CallChannel, ConfirmChannel, Method};
+use vorpal_bunny_proto::amqp::{Accepted, CallChannel, ConfirmChannel, Event, Method, ReplyMessage};
 use vorpal_bunny_proto::message::LARGE_BODY;
-use vorpal_bunny_proto::outbox::Outbox;
+use vorpal_bunny_proto::outbox::{Outbox, Parcel};
 use vorpal_bunny_proto::{Error, Kind, Result};
 
 use super::interface::{Link, PublishId, probed, unanswered};
 use super::ladder::RepairChannel;
+use super::side_channels::SideChannels;
 use crate::config::Config;
 use crate::net::Endpoint;
 use crate::socket::Socket;
@@ -25,6 +26,7 @@ pub struct AmqpLink {
     accepted: Accepted,
     caller: CallChannel,
     ladder: RepairChannel,
+    side: SideChannels,
     /// The broker ended the connection in answer to a call.
     is_closed: bool,
 }
@@ -39,6 +41,7 @@ impl AmqpLink {
             accepted: Accepted::default(),
             caller: CallChannel::new(2),
             ladder: RepairChannel::new(5),
+            side: SideChannels::new(3, 4),
             is_closed: false,
         })
     }
@@ -64,10 +67,18 @@ impl AmqpLink {
                 self.channel.handle(event, outbox, &mut self.accepted);
             } else if event.channel == self.ladder.number() {
                 self.ladder.handle(event, outbox);
+            } else {
+                self.side.handle(event);
             }
         }
         self.ladder.advance(&mut self.socket.connection, outbox);
         Ok(())
+    }
+
+    /// For all that is done with no message in flight.
+    fn check_usable(&mut self) -> Result<()> {
+        self.catch_up(&mut Outbox::default()).map_err(|error| error.with_kind(Kind::Unreachable))?;
+        self.socket.connection.blocked().cloned().map_or(Ok(()), Err)
     }
 
     fn should_pace(&self, outbox: &Outbox<PublishId>) -> bool {
@@ -123,17 +134,13 @@ impl Link for AmqpLink {
     }
 
     fn call(&mut self, method: &Method, deadline: Instant) -> Result<Method> {
-        let mut nothing = Outbox::default();
-        self.catch_up(&mut nothing).map_err(|error| error.with_kind(Kind::Unreachable))?;
-        if let Some(blocked) = self.socket.connection.blocked() {
-            return Err(blocked.clone());
-        }
+        self.check_usable()?;
         if matches!(method, Method::ExchangeDelete { .. }) {
             self.accepted = Accepted::default();
         }
-        match self.socket.call(&mut self.caller, method, deadline, |event| {
-            self.channel.handle(event, &mut nothing, &mut self.accepted)
-        }) {
+        let mut on_late_confirm = late_confirms(&mut self.channel, &mut self.accepted);
+        let other = |event| self.side.handle(event).into_iter().for_each(&mut on_late_confirm);
+        match self.socket.call(&mut self.caller, method, deadline, other) {
             Ok(reply) => Ok(reply?.method),
             Err(error) => {
                 self.is_closed = true;
@@ -146,6 +153,18 @@ impl Link for AmqpLink {
         probed(self.call(&Method::ConfirmSelect { nowait: false }, deadline))
     }
 
+    fn ping(&mut self, deadline: Instant) -> Result<()> {
+        self.check_usable()?;
+        let pinged = self.side.ping(&mut self.socket, deadline, late_confirms(&mut self.channel, &mut self.accepted));
+        pinged.map_err(|error| if error.kind.is_outage() { error } else { error.with_kind(Kind::Unreachable) })
+    }
+
+    fn request(&mut self, request: &mut Parcel<()>, deadline: Instant) -> Result<ReplyMessage> {
+        self.check_usable()?;
+        let other = late_confirms(&mut self.channel, &mut self.accepted);
+        self.side.request(&mut self.socket, request, deadline, other).inspect_err(|_| self.is_closed = true)?
+    }
+
     fn is_pipelined(&self) -> bool {
         true
     }
@@ -156,5 +175,14 @@ impl Link for AmqpLink {
 
     fn close(self: Box<Self>, deadline: Instant) {
         self.socket.close(deadline);
+    }
+}
+
+/// While no message is in flight, the broker may still answer for some that were given up on.
+fn late_confirms(channel: &mut ConfirmChannel<PublishId>, accepted: &mut Accepted) -> impl FnMut(Event) {
+    |event| {
+        if event.channel == channel.number() {
+            channel.handle(event, &mut Outbox::default(), accepted);
+        }
     }
 }

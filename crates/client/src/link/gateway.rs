@@ -1,8 +1,9 @@
 //! Through `vorpal-bunny-gateway`: one round trip for a batch of messages.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use vorpal_bunny_proto::amqp::Method;
+use serde::de::IgnoredAny;
+use vorpal_bunny_proto::amqp::{Method, ReplyMessage};
 use vorpal_bunny_proto::jsonrpc::additions::{self, MAX_BATCH, Report};
 use vorpal_bunny_proto::jsonrpc::{Announcement, Called, Fault, TOO_LARGE, fields};
 use vorpal_bunny_proto::outbox::{History, Outbox, Parcel};
@@ -11,12 +12,14 @@ use vorpal_bunny_proto::{Error, Result, topology};
 use super::interface::{Link, PublishId, probed, unanswered};
 use super::ladder::repair_by_calls;
 use crate::http::{Answer, Service};
-use crate::net::CLOSE_TIMEOUT;
+use crate::net::{CLOSE_TIMEOUT, time_left};
 
 /// Enough to keep the broker busy, and little enough to be confirmed well within a deadline.
 const BATCH_BYTES: usize = 4 << 20;
 /// Room for the JSON in front of the records.
 const ENVELOPE: usize = 128;
+/// The gateway waits the whole of a request's timeout, and its word that no reply came may take this much longer.
+const GRACE: Duration = Duration::from_millis(250);
 
 pub struct GatewayLink {
     service: Service,
@@ -49,6 +52,17 @@ impl GatewayLink {
             self.service.close(deadline.min(Instant::now() + CLOSE_TIMEOUT));
         }
         error
+    }
+
+    /// What to report of a `fault` in answer to a procedure that the PHP method `feature` needs.
+    fn refusal(&mut self, fault: &Fault, feature: &str, deadline: Instant) -> Error {
+        match fault {
+            _ if fault.is_no_such_procedure() => Error::invalid(format!(
+                "this gateway is too old for {feature}: upgrade vorpal-bunny-gateway, or use AMQP"
+            )),
+            _ if fault.is_session_gone() => explain(fault),
+            _ => self.heard(explain(fault), deadline),
+        }
     }
 
     fn take_batch(&self, outbox: &mut Outbox<PublishId>) -> Vec<Parcel<PublishId>> {
@@ -120,6 +134,36 @@ impl Link for GatewayLink {
 
     fn probe(&mut self, deadline: Instant) -> Result<()> {
         probed(self.call(&topology::inspect_exchange(b"amq.direct")?, deadline))
+    }
+
+    fn ping(&mut self, deadline: Instant) -> Result<()> {
+        let answer = self.service.call_with_bytes::<IgnoredAny>(additions::PING, std::iter::empty(), deadline)?;
+        answer.map(drop).map_err(|fault| self.refusal(&fault, "ping()", deadline))
+    }
+
+    fn request(&mut self, request: &mut Parcel<()>, deadline: Instant) -> Result<ReplyMessage> {
+        let record = request.message.record();
+        if record.len() > self.max_bytes {
+            return Err(additions::too_large("message", self.max_bytes + ENVELOPE));
+        }
+        let milliseconds = time_left(deadline).as_micros().div_ceil(1000).max(1) as u64;
+        let answer =
+            self.service.call_for_bytes::<Report>(additions::REQUEST, [milliseconds], record, deadline + GRACE);
+        let (error, was_sent) = match answer {
+            Ok(Ok((mut report, attached))) if report.is_about(1) => match report.failures.pop() {
+                None => return additions::read_reply(&attached).ok_or_else(|| unexpected().unconfirmed()),
+                Some(failure) => (self.heard(failure.error, deadline), failure.sent),
+            },
+            Ok(Ok(_)) => (unexpected(), true),
+            Ok(Err(fault)) => {
+                (self.refusal(&fault, "request()", deadline), fault.cause().is_none() && fault.code != 404)
+            }
+            Err(error) => (error, self.service.was_sent()),
+        };
+        if was_sent {
+            request.history = History::Unanswered;
+        }
+        Err(error)
     }
 
     fn close(mut self: Box<Self>, deadline: Instant) {

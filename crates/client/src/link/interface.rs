@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use vorpal_bunny_proto::amqp::Method;
-use vorpal_bunny_proto::outbox::Outbox;
+use vorpal_bunny_proto::amqp::{Method, ReplyMessage};
+use vorpal_bunny_proto::outbox::{Outbox, Parcel};
 use vorpal_bunny_proto::{Error, Kind, Result};
 
 /// The handle of one message that a session has taken. Later messages have greater ones.
@@ -23,6 +23,13 @@ pub trait Link: Send {
 
     /// Makes a round trip to the broker that changes nothing, with no message in flight.
     fn probe(&mut self, deadline: Instant) -> Result<()>;
+
+    /// Succeeds if the broker would read a message now. There is no message in flight.
+    fn ping(&mut self, deadline: Instant) -> Result<()>;
+
+    /// Publishes `request`, with no other message in flight, and waits for its reply. After an outage the session
+    /// may call again, and the parcel's history says whether the broker may have the request already.
+    fn request(&mut self, request: &mut Parcel<()>, deadline: Instant) -> Result<ReplyMessage>;
 
     /// Whether messages can be sent, and their answers fetched later, by advances that have no deadline.
     fn is_pipelined(&self) -> bool {

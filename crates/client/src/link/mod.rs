@@ -7,6 +7,7 @@ mod interface;
 mod ladder;
 mod plugin;
 mod route;
+mod side_channels;
 
 pub use interface::{Link, PublishId};
 pub use route::{open, resolved};

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 use serde::de::IgnoredAny;
-use vorpal_bunny_proto::amqp::Method;
+use vorpal_bunny_proto::amqp::{Method, ReplyMessage};
 use vorpal_bunny_proto::jsonrpc::fields::{self, beyond_the_plugin};
 use vorpal_bunny_proto::jsonrpc::{Called, Fault};
 use vorpal_bunny_proto::message::Message;
@@ -59,7 +59,7 @@ impl PluginLink {
 
     fn select_transactions(&mut self, deadline: Instant) -> Result<()> {
         self.is_open = true;
-        self.request(&Method::TxSelect {}, deadline).map(drop).map_err(|failed| match failed {
+        self.invoke(&Method::TxSelect {}, deadline).map(drop).map_err(|failed| match failed {
             Failed::Outage { error, .. } => error,
             _ => Error::unreachable("the JSON-RPC plugin refused tx.select"),
         })
@@ -83,14 +83,14 @@ impl PluginLink {
         })
     }
 
-    fn request(&mut self, method: &Method, deadline: Instant) -> std::result::Result<Method, Failed> {
+    fn invoke(&mut self, method: &Method, deadline: Instant) -> std::result::Result<Method, Failed> {
         let called: Called = self.post("call", (method.label(), fields::write_arguments(method)?), deadline)?;
         fields::read_method(&called.method, &called.args).ok_or(Failed::Obscurely)
     }
 
     fn exists(&mut self, inspection: Result<Method>, deadline: Instant) -> Result<bool> {
         let Ok(inspection) = inspection else { return Ok(false) };
-        match self.request(&inspection, deadline) {
+        match self.invoke(&inspection, deadline) {
             Err(Failed::Outage { error, .. }) => Err(error),
             answer => Ok(answer.is_ok()),
         }
@@ -175,7 +175,7 @@ impl Link for PluginLink {
         let mut batch = Vec::new();
         let committed = match self.cast_batch(outbox, &mut batch, deadline) {
             Ok(()) if batch.is_empty() => return Ok(()),
-            Ok(()) => self.request(&Method::TxCommit {}, deadline),
+            Ok(()) => self.invoke(&Method::TxCommit {}, deadline),
             // Without a commit nothing arrives.
             Err(Failed::Outage { error, .. }) => Err(error.into()),
             Err(_) => Err(Failed::ChannelClosed),
@@ -204,7 +204,7 @@ impl Link for PluginLink {
         if matches!(method, Method::QueueDelete { .. }) {
             self.known_queues.clear();
         }
-        match self.request(method, deadline) {
+        match self.invoke(method, deadline) {
             Ok(reply) => return Ok(reply),
             Err(Failed::Outage { error, was_sent: true }) => return Err(unanswered(method, error)),
             Err(Failed::Outage { error, .. }) => return Err(error),
@@ -221,11 +221,20 @@ impl Link for PluginLink {
     }
 
     fn probe(&mut self, deadline: Instant) -> Result<()> {
-        match self.request(&Method::TxSelect {}, deadline) {
+        match self.invoke(&Method::TxSelect {}, deadline) {
             Ok(_) => Ok(()),
             Err(Failed::Outage { error, .. }) => Err(error),
             Err(_) => Err(Error::unreachable("the JSON-RPC plugin has lost its channel")),
         }
+    }
+
+    /// The plugin runs inside the broker, and is told of no alarm.
+    fn ping(&mut self, deadline: Instant) -> Result<()> {
+        self.probe(deadline)
+    }
+
+    fn request(&mut self, _: &mut Parcel<()>, _: Instant) -> Result<ReplyMessage> {
+        Err(beyond_the_plugin("a request and its reply"))
     }
 
     fn close(mut self: Box<Self>, deadline: Instant) {

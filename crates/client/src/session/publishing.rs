@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use vorpal_bunny_proto::amqp::Method;
+use vorpal_bunny_proto::amqp::{Method, ReplyMessage};
 use vorpal_bunny_proto::message::{Message, empty_buffer_pool};
-use vorpal_bunny_proto::outbox::Outbox;
+use vorpal_bunny_proto::outbox::{History, Outbox, Parcel};
 use vorpal_bunny_proto::{Kind, Result};
 
 use super::defaults::Defaults;
@@ -15,10 +15,11 @@ use super::sender;
 use super::setups::{Generation, Setups};
 use super::shared::{LINGER, Locked, Log, Shared, State};
 use super::tracker::Backlog;
-use super::verdict::Verdict;
+use super::verdict::{Failure, Verdict};
 use super::waiting::Wait;
 use crate::config::{Config, Route};
 use crate::link::{self, Link, PublishId};
+use crate::net::time_left;
 
 /// Fewer bytes than this are left to the sender or to whoever waits, which spares a page its system calls.
 const SEND_BYTES: usize = 48 << 10;
@@ -154,6 +155,28 @@ impl Session {
         }
         let catch_up = |link: &mut dyn Link| link.advance(&mut Outbox::default(), None);
         self.shared.with_recovery(state, |recovery| recovery.try_once(catch_up)).0.has_link
+    }
+
+    /// Succeeds if a message could reach the broker now, after those that came before.
+    pub fn ping(&mut self) -> Result<()> {
+        self.start_wait().for_link(self.shared.lock(), |link, deadline| link.ping(deadline))
+    }
+
+    /// Sends a request after the messages that came before it, and waits for its reply until `deadline`.
+    pub fn request(&mut self, message: Message, deadline: Instant) -> Verdict<ReplyMessage> {
+        // Getting a connection may take `call_timeout`, but not longer than the request itself. The margin spares
+        // the usual call, for which the two are equal, a copy of its settings.
+        let hurried = Some(time_left(deadline))
+            .filter(|left| *left + Duration::from_millis(1) < self.config.call_timeout)
+            .map(|call_timeout| Config { call_timeout, ..Config::clone(&self.config) });
+        let mut request = Parcel { message, id: (), history: History::Unsent };
+        let wait = Wait::new(&self.shared, hurried.as_ref().unwrap_or(&self.config));
+        let outcome = wait.for_link(self.shared.lock(), |link, _| link.request(&mut request, deadline));
+        let outcome = outcome.map_err(|error| Failure::new(request.message, request.history.verdict(error)));
+        let mut state = self.shared.lock();
+        state.tracker.count(outcome.as_ref().err().filter(|failure| failure.error.kind != Kind::NoReply));
+        rest(&mut state);
+        outcome
     }
 
     pub fn generation(&self) -> Generation {

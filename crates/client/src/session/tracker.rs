@@ -108,6 +108,12 @@ impl Tracker {
         }
     }
 
+    /// Counts one message, which the broker has confirmed unless there is a `failure`.
+    pub fn count(&mut self, failure: Option<&Arc<Failure>>) {
+        *if failure.is_none() { &mut self.published } else { &mut self.failed } += 1;
+        self.misrouted += u64::from(failure.is_some_and(|failure| failure.has_missed_its_way()));
+    }
+
     fn collect(&mut self) {
         let mut finished = std::mem::take(&mut self.outbox.finished);
         for (parcel, outcome) in finished.drain(..) {
@@ -119,11 +125,10 @@ impl Tracker {
     }
 
     fn decide(&mut self, id: PublishId, message: Message, outcome: Result<(), Error>) {
-        *if outcome.is_ok() { &mut self.published } else { &mut self.failed } += 1;
         self.backlog.messages -= 1;
         self.backlog.bytes -= message.record().len();
         let verdict = outcome.map_err(|error| Failure::new(message, error));
-        self.misrouted += u64::from(verdict.as_ref().is_err_and(|failure| failure.has_missed_its_way()));
+        self.count(verdict.as_ref().err());
         if let (None, Err(failure)) = (self.lone.take_if(|lone| *lone == id), &verdict) {
             self.unheard.push_back((Instant::now(), Arc::downgrade(failure)));
         }

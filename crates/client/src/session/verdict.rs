@@ -8,7 +8,7 @@ use vorpal_bunny_proto::message::Message;
 use vorpal_bunny_proto::{Error, Kind, Quoted};
 
 /// Success means that the broker has confirmed the message and, if it is mandatory, routed it.
-pub type Verdict = Result<(), Arc<Failure>>;
+pub type Verdict<T = ()> = Result<T, Arc<Failure>>;
 
 /// A message that the broker did not confirm. The error's kind says where it is.
 #[derive(Debug)]

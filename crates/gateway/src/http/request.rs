@@ -11,7 +11,7 @@ use vorpal_bunny_proto::{Error, Kind};
 
 use super::body::read_body;
 use super::probes;
-use super::response::{HttpResponse, JSON, refusal, response};
+use super::response::{HttpResponse, refusal, response};
 use crate::gateway::Gateway;
 use crate::provenance::is_from_browser;
 use crate::rpc;
@@ -38,7 +38,7 @@ pub async fn respond(
         match service {
             Some(service) if head.method == Method::POST => {
                 let context = rpc::Context { gateway, service, head: &head, is_local_peer, work: &work };
-                rpc::respond(context, body, held).await.map(|reply| response(200, JSON, reply))
+                rpc::respond(context, body, held).await.map(|reply| response(200, reply.content_type, reply.bytes))
             }
             Some(_) => Err(Fault::with_cause(405, Error::invalid("JSON-RPC requests are POSTed"))),
             None => Ok(Box::pin(probes::respond(gateway, head.uri.path())).await),

@@ -9,8 +9,6 @@ use vorpal_bunny_proto::jsonrpc::Fault;
 use crate::gateway::Gateway;
 use crate::rpc;
 
-pub const JSON: &str = "application/json";
-
 pub type HttpResponse = Response<Full<Bytes>>;
 
 pub fn response(status: u16, content_type: &'static str, body: impl Into<Bytes>) -> HttpResponse {
@@ -22,5 +20,5 @@ pub fn response(status: u16, content_type: &'static str, body: impl Into<Bytes>)
 
 /// For a request that has reached no procedure.
 pub fn refusal(gateway: &Gateway, fault: Fault) -> HttpResponse {
-    response(fault.code, JSON, rpc::encode_reply(gateway, None, Err(fault)))
+    response(fault.code, "application/json", rpc::encode_reply(gateway, None, Err(fault)))
 }

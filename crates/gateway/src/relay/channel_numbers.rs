@@ -3,7 +3,7 @@
 use vorpal_bunny_proto::amqp::Connection;
 
 /// A broker may allow few channels. This many are kept back, so that each kind of job can have its first.
-const KEPT_BACK: u16 = 3;
+const KEPT_BACK: u16 = 4;
 
 /// A number stays with the kind that took it until the connection ends, even while its channel is closed.
 #[derive(Default)]

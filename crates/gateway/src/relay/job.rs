@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 use vorpal_bunny_proto::Result;
-use vorpal_bunny_proto::amqp::Method;
+use vorpal_bunny_proto::amqp::{Method, ReplyMessage};
 use vorpal_bunny_proto::jsonrpc::additions::ReportedFailure;
 use vorpal_bunny_proto::message::Message;
 
@@ -17,7 +17,11 @@ pub enum Job {
     Publish(Vec<Message>, HeldBytes, Caller<Vec<ReportedFailure>>),
     /// Answered with none where the broker closed the connection over this call or over something else in flight.
     Call(Method, Caller<Result<Option<Method>>>),
+    Request(Message, HeldBytes, Caller<RequestOutcome>),
+    Ping(Caller<Result<()>>),
 }
+
+pub type RequestOutcome = std::result::Result<ReplyMessage, ReportedFailure>;
 
 /// Whoever waits for a job's answer.
 pub struct Caller<T> {

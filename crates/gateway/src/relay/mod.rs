@@ -7,10 +7,12 @@ mod calls;
 mod channel_numbers;
 mod channel_pool;
 mod job;
+mod pings;
 mod pooled_channel;
+mod requests;
 mod switchboard;
 #[cfg(test)]
 mod tests;
 
-pub use job::{Caller, Job, TimeLimit};
+pub use job::{Caller, Job, RequestOutcome, TimeLimit};
 pub use switchboard::Relay;

@@ -10,6 +10,8 @@ use super::batches::Batches;
 use super::calls::Calls;
 use super::channel_numbers::ChannelNumbers;
 use super::job::{Caller, Job, TimeLimit};
+use super::pings::Pings;
+use super::requests::Requests;
 use crate::metrics::Metrics;
 
 /// A caller that gives up sooner than this is impatient, and its timeout says nothing about the connection.
@@ -22,6 +24,8 @@ const CAUTION_TIME: Duration = Duration::from_secs(60);
 pub struct Relay {
     batches: Batches,
     calls: Calls,
+    requests: Requests,
+    pings: Pings,
     awaiting_connection: Vec<Caller<Result<()>>>,
     numbers: ChannelNumbers,
     /// Since when jobs have been waiting for an overfull channel, or for any channel at all.
@@ -38,6 +42,8 @@ impl Relay {
         Self {
             batches,
             calls: Calls::default(),
+            requests: Requests::default(),
+            pings: Pings::default(),
             awaiting_connection: Vec::new(),
             numbers: ChannelNumbers::default(),
             held_up_since: None,
@@ -47,8 +53,13 @@ impl Relay {
 
     /// Those of all callers that have yet to be answered.
     pub fn limits(&self) -> impl Iterator<Item = TimeLimit> {
-        let connecting = self.awaiting_connection.iter().map(|caller| caller.limit);
-        self.batches.limits().chain(self.calls.limits()).chain(connecting)
+        self.limits_on_broker().chain(self.requests.confirmed_limits())
+    }
+
+    /// Without the callers that only wait for a responder.
+    fn limits_on_broker(&self) -> impl Iterator<Item = TimeLimit> {
+        let others = self.awaiting_connection.iter().chain(&self.pings.waiting).map(|caller| caller.limit);
+        self.batches.limits().chain(self.calls.limits()).chain(self.requests.unconfirmed_limits()).chain(others)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -60,6 +71,8 @@ impl Relay {
             Job::Connect(caller) => self.awaiting_connection.push(caller),
             Job::Publish(messages, held, caller) => self.batches.push(messages, held, caller),
             Job::Call(method, caller) => self.calls.push(method, caller),
+            Job::Request(request, held, caller) => self.requests.push(request, held, caller),
+            Job::Ping(caller) => self.pings.waiting.push(caller),
         }
     }
 
@@ -69,16 +82,17 @@ impl Relay {
             return false;
         }
         let mut has_sent = false;
-        if !self.batches.is_overfull()
-            && let Some(method) = self.calls.send(connection, &mut self.numbers, now)
-        {
-            if matches!(method, Method::ExchangeDelete { .. }) {
+        if self.has_other_jobs() && !self.batches.is_overfull() {
+            let called = self.calls.send(connection, &mut self.numbers, now);
+            if matches!(called, Some(Method::ExchangeDelete { .. })) {
                 self.batches.forget_accepted();
             }
-            has_sent = true;
+            has_sent = called.is_some();
+            has_sent |= self.requests.send(connection, &mut self.numbers, now);
+            has_sent |= self.pings.send(connection, &mut self.numbers);
         }
         let may_overfill =
-            self.batches.count() == 1 && !self.has_waiting_calls() && self.cautious_until.is_none_or(|end| now > end);
+            self.batches.count() == 1 && !self.has_other_jobs() && self.cautious_until.is_none_or(|end| now > end);
         has_sent |= self.batches.send(connection, &mut self.numbers, may_overfill, now);
         self.held_up_since.take_if(|_| has_sent);
         has_sent
@@ -90,7 +104,10 @@ impl Relay {
     }
 
     pub fn handle(&mut self, event: Event, now: Instant) {
-        self.batches.handle(event, now).and_then(|event| self.calls.handle(event));
+        let event = self.batches.handle(event, now).and_then(|event| self.requests.handle(event));
+        if let Some(event) = event.and_then(|event| self.calls.handle(event)) {
+            self.pings.handle(&event);
+        }
     }
 
     /// Answers those who need nothing of the broker: all while it is `blocked`, and those who only wanted a connection.
@@ -108,6 +125,8 @@ impl Relay {
         }
         self.batches.fail_waiting(error, &chosen, now);
         self.calls.fail_waiting(error, &chosen);
+        self.requests.fail_waiting(error, &chosen);
+        self.pings.fail_waiting(error, &chosen);
     }
 
     /// Fails with `error` all that is past its deadline.
@@ -116,6 +135,7 @@ impl Relay {
         if self.limits().any(is_expired) {
             self.batches.recall_expired(now);
             self.calls.abandon_expired(error, now);
+            self.requests.give_up(error, is_expired);
             self.fail_waiting(error, is_expired, now);
         }
     }
@@ -126,13 +146,16 @@ impl Relay {
             self.expire(blocked, now);
             return false;
         }
-        let is_silent = self.limits().any(|limit| {
-            limit.deadline() <= now && limit.length > MEANINGFUL_WAIT && connection.last_heard() < limit.since
-        });
+        // The broker may have said a last word or two, such as that a channel is open, just as the wait began.
+        let silence = now.saturating_duration_since(connection.last_heard());
+        let shows_silence = |limit: TimeLimit| limit.deadline() <= now && silence > limit.length * 3 / 4;
+        let is_silent = self.limits_on_broker().any(|limit| limit.length > MEANINGFUL_WAIT && shows_silence(limit));
         self.expire(&Error::timed_out().context("the gateway is waiting for the broker"), now);
         self.batches.tick(connection, now);
-        let is_held_up = (self.batches.is_overfull() || self.batches.is_out_of_channels(now))
-            && (self.batches.has_unstarted() || self.has_waiting_calls());
+        self.requests.tick(connection, now);
+        let is_held_up =
+            (self.batches.is_overfull() || self.batches.is_out_of_channels(now) || self.requests.is_out_of_channels())
+                && (self.batches.has_unstarted() || self.has_other_jobs());
         self.held_up_since = is_held_up.then(|| self.held_up_since.unwrap_or(now));
         is_silent || self.held_up_since.is_some_and(|since| now > since + OVERFULL_PATIENCE) || self.calls.is_stuck(now)
     }
@@ -142,6 +165,8 @@ impl Relay {
     pub fn split_off_unstarted(&mut self, now: Instant) -> Self {
         Self {
             calls: self.calls.split_off_unstarted(),
+            requests: self.requests.split_off_unstarted(),
+            pings: self.pings.split_off(),
             awaiting_connection: std::mem::take(&mut self.awaiting_connection),
             cautious_until: self.batches.is_overfull().then(|| now + CAUTION_TIME).or(self.cautious_until),
             ..Self::with(self.batches.split_off_unstarted())
@@ -150,14 +175,16 @@ impl Relay {
 
     /// Gets ready to send on a new connection what was in flight on the one that ended with `error`.
     pub fn connection_ended(&mut self, error: &Error, now: Instant) {
-        let is_alone = self.batches.busy_channels() + self.calls.busy_channels() == 1;
+        let is_alone = self.batches.busy_channels() + self.calls.busy_channels() + self.requests.busy_channels() == 1;
+        self.requests.connection_ended(error);
+        self.pings = self.pings.split_off();
         self.calls.connection_ended(error, is_alone);
         self.batches.connection_ended(error, is_alone, now);
         (self.numbers, self.held_up_since) = (ChannelNumbers::default(), None);
     }
 
     /// Whether any job other than a batch has yet to be sent.
-    fn has_waiting_calls(&self) -> bool {
-        self.calls.has_waiting()
+    fn has_other_jobs(&self) -> bool {
+        self.calls.has_waiting() || self.requests.has_waiting() || !self.pings.waiting.is_empty()
     }
 }

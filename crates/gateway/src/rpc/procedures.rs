@@ -3,13 +3,14 @@
 use std::time::Instant;
 
 use bytes::Bytes;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
-use vorpal_bunny_proto::amqp::Method;
+use vorpal_bunny_proto::amqp::{Method, ReplyMessage};
 use vorpal_bunny_proto::jsonrpc::additions::{self, Report};
 use vorpal_bunny_proto::jsonrpc::incoming::{self, Invocation};
 use vorpal_bunny_proto::jsonrpc::{Called, FACTORY, Fault, Reply, fields};
 use vorpal_bunny_proto::message::Message;
+use vorpal_bunny_proto::outbox::Parcel;
 use vorpal_bunny_proto::{Error, Kind};
 
 use super::context::{Context, RpcResult, result};
@@ -22,12 +23,18 @@ use crate::upstream::Publishing;
 use crate::work::Work;
 
 /// What the relay spends on keeping track of one message, which counts among the bytes in flight.
-const MESSAGE_OVERHEAD: usize = 72;
+const MESSAGE_OVERHEAD: usize = size_of::<Parcel<(u64, usize)>>();
+
+/// The JSON of a reply and, after a line feed, any bytes that are attached to it.
+pub struct RpcBody {
+    pub content_type: &'static str,
+    pub bytes: Vec<u8>,
+}
 
 /// Fails only where the body is no JSON-RPC request at all.
-pub async fn respond(context: Context<'_>, body: Bytes, held: HeldBytes) -> Result<String, Fault> {
+pub async fn respond(context: Context<'_>, body: Bytes, held: HeldBytes) -> Result<RpcBody, Fault> {
     let (gateway, (request, attached)) = (context.gateway, incoming::split(&body)?);
-    let attached = body.slice_ref(attached);
+    let (attached, mut reply) = (body.slice_ref(attached), None);
     let outcome = match (context.service, &*request.method) {
         (FACTORY, "system.describe") => factory::describe(context.host(), true),
         (FACTORY, "open") => Box::pin(factory::open(context, request.params)).await,
@@ -35,13 +42,20 @@ pub async fn respond(context: Context<'_>, body: Bytes, held: HeldBytes) -> Resu
         (token, procedure) => match gateway.sessions.find(token, Instant::now()) {
             None => Err(Fault::session_gone(token)),
             Some(session) => {
-                let outcome = in_session(context, &session, procedure, request.params, attached, held).await;
+                let outcome = match procedure {
+                    additions::REQUEST => await_reply(&session, request.params, attached, held, &mut reply).await,
+                    _ => in_session(context, &session, procedure, request.params, attached, held).await,
+                };
                 session.renew(Instant::now());
                 outcome
             }
         },
     };
-    Ok(encode_reply(gateway, request.id, outcome))
+    let mut bytes = encode_reply(gateway, request.id, outcome).into_bytes();
+    let Some(reply) = reply else { return Ok(RpcBody { content_type: "application/json", bytes }) };
+    bytes.push(b'\n');
+    additions::write_reply(&mut bytes, &reply);
+    Ok(RpcBody { content_type: additions::CONTENT_TYPE, bytes })
 }
 
 async fn in_session(
@@ -58,6 +72,7 @@ async fn in_session(
             Some((batch, work)) => report(session, batch, work, context.limit()).await,
             None => Err(Error::unreachable("this session has no batch to wait for").into()),
         },
+        additions::PING => session.upstream.ping(context.limit()).await.map_err(Fault::from).and_then(|()| nothing()),
         additions::INVOKE => invoke(session, &attached, context.limit()).await,
         "cast" | "call" => plain(session, params, procedure == "call", held, context.plain_limit()).await,
         "close" => {
@@ -98,6 +113,19 @@ async fn report(session: &RpcSession, mut batch: Publishing, work: Work, limit: 
     result(report)
 }
 
+async fn await_reply(
+    session: &RpcSession,
+    params: Option<&RawValue>,
+    record: Bytes,
+    held: HeldBytes,
+    reply: &mut Option<ReplyMessage>,
+) -> RpcResult {
+    let (request, length) = incoming::request(params, record)?;
+    let outcome = session.upstream.request(request, held, TimeLimit { since: Instant::now(), length }).await;
+    let failure = outcome.map(|received| *reply = Some(received)).err();
+    result(Report { count: 1, pending: false, failures: failure.into_iter().collect() })
+}
+
 async fn invoke(session: &RpcSession, encoded: &[u8], limit: TimeLimit) -> RpcResult {
     called(&call(session, incoming::method(encoded)?, limit).await?)
 }
@@ -116,7 +144,6 @@ async fn plain(
             Invocation::Call(method) => call(session, method, limit)
                 .await
                 .and_then(|reply| if wants_reply { called(&reply) } else { nothing() }),
-            Invocation::Unknown { label, .. } if label == "tx.rollback" => Err(topology::not_allowed(&label)),
             Invocation::Unknown { label, arguments } => {
                 Err(Fault::new(404, "AMQP method not found", json!({ "method": label, "args": arguments })))
             }
@@ -158,5 +185,5 @@ fn nothing() -> RpcResult {
 }
 
 fn no_such_procedure(context: &Context, name: &str) -> Fault {
-    Fault::new(404, "Procedure not found", Value::from([factory::address(context.host()), name.into()]))
+    Fault::no_such_procedure(factory::address(context.host()), name)
 }

@@ -19,7 +19,7 @@ use super::state::{CANNOT_REACH, ConnectionStatus, OptionalFeature, UpstreamStat
 use super::task;
 use crate::budget::HeldBytes;
 use crate::metrics::Metrics;
-use crate::relay::{Caller, Job, TimeLimit};
+use crate::relay::{Caller, Job, RequestOutcome, TimeLimit};
 
 /// How long the broker's acceptance of a password counts for new sessions.
 const LOGIN_VALIDITY: Duration = Duration::from_secs(60);
@@ -63,6 +63,17 @@ impl Upstream {
         Publishing { count: messages.len(), answer: self.submit(limit, |caller| Job::Publish(messages, held, caller)) }
     }
 
+    pub async fn request(&self, request: Message, held: HeldBytes, limit: TimeLimit) -> RequestOutcome {
+        let outcome = self.submit(limit, |caller| Job::Request(request, held, caller)).await.expect(ALWAYS_ANSWERED);
+        let has_failed = outcome.as_ref().is_err_and(|failure| failure.error.kind != Kind::NoReply);
+        if has_failed { &self.state.metrics.failed } else { &self.state.metrics.confirmed }.inc();
+        outcome
+    }
+
+    pub async fn ping(&self, limit: TimeLimit) -> Result<()> {
+        self.submit(limit, Job::Ping).await.expect(ALWAYS_ANSWERED)
+    }
+
     /// The broker refuses a few calls by closing the whole connection. A call that may be one of them is made on a
     /// connection of its own, until one like it has passed.
     pub async fn call(&self, method: Method, limit: TimeLimit) -> Result<Method> {
@@ -98,8 +109,8 @@ impl Upstream {
         .await
     }
 
-    /// Asks the broker for something that needs no permission and changes nothing. The future does not keep the
-    /// connection alive.
+    /// Asks the broker for something that changes nothing. Unlike a ping it publishes nothing, so it never leaves a
+    /// refusal in the broker's log. The future does not keep the connection alive.
     pub fn check(&self, limit: TimeLimit) -> impl Future<Output = Result<()>> + use<> {
         let harmless = Method::Qos { prefetch_size: 0, prefetch: 0, global: false };
         let answer = self.submit(limit, |caller| Job::Call(harmless, caller));

@@ -166,6 +166,8 @@ methods! {
     90 11 "tx.select_ok" TxSelectOk {}
     90 20 "tx.commit" TxCommit {}
     90 21 "tx.commit_ok" TxCommitOk {}
+    90 30 "tx.rollback" TxRollback {}
+    90 31 "tx.rollback_ok" TxRollbackOk {}
 }
 
 impl Method {

@@ -5,7 +5,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Fault;
+use crate::amqp::{Content, ReplyMessage};
 use crate::outbox::History;
+use crate::wire::{Reader, put_long_string, put_short_string};
 use crate::{Error, Kind};
 
 pub const CONTENT_TYPE: &str = "application/x-vorpal-bunny";
@@ -15,6 +17,11 @@ pub const PUBLISH: &str = "publish";
 pub const AWAIT: &str = "await";
 /// Takes one encoded AMQP method, and answers as `call` does.
 pub const INVOKE: &str = "invoke";
+/// Takes one record and, as its parameter, the milliseconds to wait. Answers with a [`Report`] and, if that has no
+/// failure, the reply's record.
+pub const REQUEST: &str = "request";
+/// Answers if a publish could reach the broker now.
+pub const PING: &str = "ping";
 pub const MAX_BATCH: usize = 2500;
 
 /// Every one of the `count` messages that is not listed was confirmed.
@@ -62,7 +69,7 @@ impl From<Error> for Fault {
             Kind::Authentication => 401,
             Kind::Refused | Kind::Nack | Kind::Unroutable => 422,
             Kind::Unreachable | Kind::TimedOut | Kind::Blocked => 503,
-            Kind::Unconfirmed => 504,
+            Kind::Unconfirmed | Kind::NoReply => 504,
         };
         Self::with_cause(code, error)
     }
@@ -77,6 +84,23 @@ impl Fault {
     pub fn cause(&self) -> Option<Error> {
         Error::deserialize(&self.error).ok()
     }
+}
+
+/// Appends a reply in the form of a message's record. Its properties are whatever its sender gave it.
+pub fn write_reply(out: &mut Vec<u8>, reply: &ReplyMessage) {
+    put_short_string(out, &reply.exchange);
+    put_short_string(out, &reply.routing_key);
+    out.push(0);
+    put_long_string(out, &reply.content.properties);
+    put_long_string(out, &reply.content.body);
+}
+
+pub fn read_reply(record: &[u8]) -> Option<ReplyMessage> {
+    let mut reader = Reader(record);
+    let (exchange, routing_key, _mandatory) =
+        (reader.short_string()?.into(), reader.short_string()?.into(), reader.u8()?);
+    let content = Content { properties: reader.long_string()?.into(), body: reader.long_string()?.into() };
+    reader.0.is_empty().then_some(ReplyMessage { exchange, routing_key, content })
 }
 
 /// A request may be no larger than either of the gateway's limits.

@@ -12,6 +12,7 @@ pub const TIMEOUT_HEADER: &str = "x-json-rpc-timeout";
 /// Both a JSON-RPC error code and an HTTP status.
 pub const TOO_LARGE: u16 = 413;
 const VERSION: &str = "1.1";
+const NO_SUCH_PROCEDURE: &str = "Procedure not found";
 const SESSION_GONE: &str = "Service not found";
 
 #[derive(Serialize, Deserialize)]
@@ -76,6 +77,14 @@ impl Fault {
 
     pub fn session_gone(token: &str) -> Self {
         Self::new(404, SESSION_GONE, token.into())
+    }
+
+    pub fn no_such_procedure(address: String, name: &str) -> Self {
+        Self::new(404, NO_SUCH_PROCEDURE, [address, name.into()].into())
+    }
+
+    pub fn is_no_such_procedure(&self) -> bool {
+        self.code == 404 && self.message == NO_SUCH_PROCEDURE
     }
 
     pub fn is_session_gone(&self) -> bool {

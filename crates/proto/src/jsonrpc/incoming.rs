@@ -1,6 +1,8 @@
 //! Reads requests as the gateway gets them. Nothing but a message body is parsed at any great size,
 //! since parsed JSON can take thirty times the memory of its text.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
@@ -9,8 +11,8 @@ use serde_json::value::RawValue;
 use super::additions::MAX_BATCH;
 use super::envelope::Request;
 use super::fields;
-use crate::amqp::Method;
-use crate::message::Message;
+use crate::amqp::{Method, request_timeout};
+use crate::message::{DIRECT_REPLY_TO, Message};
 use crate::wire::FRAME_MAX;
 use crate::{Error, Quoted, Result};
 
@@ -114,6 +116,17 @@ pub fn messages(mut records: Bytes) -> Result<Vec<Message>> {
         messages.push(Message::split_from(&mut records)?);
     }
     Ok(messages)
+}
+
+/// The parameter of `request`, and what is attached to it.
+pub fn request(params: Option<&RawValue>, records: Bytes) -> Result<(Message, Duration)> {
+    let [milliseconds]: [f64; 1] = parse_small("the list that holds the timeout", params)?;
+    match <[Message; 1]>::try_from(messages(records)?) {
+        Ok([message]) if message.properties().reply_to.as_deref() == Some(DIRECT_REPLY_TO) => {
+            Ok((message, request_timeout(milliseconds / 1000.0)?))
+        }
+        _ => Err(Error::invalid("a request is one record, whose reply_to is amq.rabbitmq.reply-to")),
+    }
 }
 
 /// What is attached to `invoke`.

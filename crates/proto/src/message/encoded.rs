@@ -14,6 +14,8 @@ use crate::wire::{CONTENT_HEADER_OVERHEAD, FRAME_MAX, Reader, check_short, put_s
 use crate::{Error, Result};
 
 pub const MAX_BODY: usize = 128 << 20;
+/// As a `reply_to`, the broker replaces this with the address of the channel's consumer of the same name.
+pub const DIRECT_REPLY_TO: &[u8] = b"amq.rabbitmq.reply-to";
 /// RabbitMQ 3 delivers a reply to such an address, and if it is mandatory returns it as well.
 pub const DIRECT_REPLY_PREFIX: &[u8] = b"amq.rabbitmq.reply-to.";
 
@@ -97,8 +99,7 @@ impl Message {
             body_at: (properties_at + length + 4) as u32,
             delayed: None,
             has_user_id: properties.user_id.is_some(),
-            solitary: properties.header("BCC").is_some()
-                || properties.reply_to.as_deref() == Some(b"amq.rabbitmq.reply-to"),
+            solitary: properties.header("BCC").is_some() || properties.reply_to.as_deref() == Some(DIRECT_REPLY_TO),
         })
     }
 

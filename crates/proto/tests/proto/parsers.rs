@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use vorpal_bunny_proto::amqp::{Accepted, ConfirmChannel, Connection, Event, Login};
-use vorpal_bunny_proto::jsonrpc::additions::Report;
+use vorpal_bunny_proto::jsonrpc::additions::{self, Report};
 use vorpal_bunny_proto::jsonrpc::incoming::{self, Invocation};
 use vorpal_bunny_proto::jsonrpc::{Called, Opened, Reply, fields};
 use vorpal_bunny_proto::message::{Message, Properties};
@@ -33,6 +33,7 @@ pub fn amqp_input(input: &[u8]) {
 pub fn jsonrpc_request(input: &[u8]) {
     let Ok((request, attached)) = incoming::split(input) else { return };
     incoming::open_params(request.params).ok();
+    incoming::request(request.params, attached.to_vec().into()).ok();
     incoming::method(attached).inspect(|method| method.encode(&mut Vec::new())).ok();
     let mut messages = incoming::messages(attached.to_vec().into()).unwrap_or_default();
     if let Ok(Invocation::Publish(message)) = incoming::invocation(request.params) {
@@ -47,6 +48,11 @@ pub fn jsonrpc_request(input: &[u8]) {
 
 /// A report that is believed names only messages of the batch.
 pub fn jsonrpc_reply(input: &[u8]) {
+    if let Some(reply) = additions::read_reply(input) {
+        let mut again = Vec::new();
+        additions::write_reply(&mut again, &reply);
+        assert_eq!(additions::read_reply(&again), Some(reply));
+    }
     if let Some(Err(fault)) = Reply::<u64, Opened>::read(input, 1) {
         fault.cause();
     }
