@@ -8,7 +8,7 @@ use std::process::Command;
 const FUNCTIONS: &str = "_call_user_function_impl|php_date_get_(interface|interval)_ce|php_log_err_with_severity|\
     zend_(add_attribute|argument_type_error|clear_exception|declare_typed_property|parse_parameters|\
     update_property|verify_property_type|verify_scalar_type_hint|zval_type_name)";
-const VALUES: &str = "MAY_BE_(DOUBLE|LONG|STATIC|STRING)|ZEND_ACC_(READONLY|STRICT_TYPES)|ZEND_ATTRIBUTE_PERSISTENT|\
+const VALUES: &str = "MAY_BE_(ARRAY|DOUBLE|LONG|STATIC|STRING)|ZEND_ACC_(READONLY|STRICT_TYPES)|ZEND_ATTRIBUTE_PERSISTENT|\
     spl_ce_(Domain|InvalidArgument|Logic|Runtime)Exception|zend_ce_generator";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

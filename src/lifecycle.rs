@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use vorpal_bunny_client::net::tls;
 
 use crate::request::{self, SESSIONS};
-use crate::zend::sapi;
+use crate::zend::{sapi, waits};
 use crate::{classes, environment, forks};
 
 const SUCCESS: c_int = 0;
@@ -27,6 +27,9 @@ pub extern "C" fn module_startup(_: c_int, _: c_int) -> c_int {
     tls::set_available(true);
     forks::guard();
     environment::install();
+    if sapi::is(c"cli") {
+        waits::wrap_waiting_functions();
+    }
     // SAFETY: in MINIT no request is running.
     let deactivate = unsafe { &mut (*ext_php_rs_sapi_module()).deactivate };
     if sapi::is(c"fpm-fcgi") && deactivate.is_some() {
@@ -40,9 +43,9 @@ pub extern "C" fn module_shutdown(_: c_int, _: c_int) -> c_int {
         // SAFETY: in MSHUTDOWN no request is running.
         unsafe { (*ext_php_rs_sapi_module()).deactivate = Some(original) };
     }
-    let closed = catch_unwind(|| SESSIONS.close_all());
+    let closed = catch_unwind(|| (request::close_idle_getters(), SESSIONS.close_all()));
     tls::set_available(false);
-    closed.map_or(FAILURE, |()| SUCCESS)
+    closed.map_or(FAILURE, |_| SUCCESS)
 }
 
 pub extern "C" fn request_shutdown(_: c_int, _: c_int) -> c_int {

@@ -1,5 +1,6 @@
 <?php
 
+use VorpalBunny\DeadLetter;
 use VorpalBunny\Delivery;
 use VorpalBunny\Publisher;
 use VorpalBunny\Subscription;
@@ -165,28 +166,67 @@ class VorpalBunny implements Publisher
     /**
      * Starts receiving on a connection of its own. The caller loops, and settles each delivery.
      *
-     * @param string $queue Leave it empty for a private queue that lasts as long as the subscription.
+     * @param string|list<string> $queue An earlier queue is served first. Leave it empty for a private queue that lasts
+     *     as long as the subscription.
+     * @param int $prefetch The most unsettled messages from each queue. Below that, it follows the caller's speed.
      * @param array $arguments Consumer arguments, such as x-priority or x-stream-offset.
      */
-    public function subscribe(string $queue = '', int $prefetch = 10, array $arguments = []): Subscription
+    public function subscribe(string|array $queue = '', int $prefetch = 10, array $arguments = []): Subscription
+    {
+    }
+
+    /**
+     * Takes one message, on a connection that the process keeps. Unless it is settled, it goes back to the queue when
+     * the request ends.
+     *
+     * @return ?Delivery Null means that the queue was empty. An outage throws.
+     */
+    public function get(string $queue): ?Delivery
     {
     }
 
     /**
      * Calls the handler for each message. Returning acks it, a LogicException sends it to "$queue.dead",
-     * and anything else thrown retries it. It ends on $limit, $seconds, stop(), SIGTERM or SIGINT.
+     * and anything else thrown retries it. It waits for a broker that is away, and ends on $limit, $seconds, stop(),
+     * SIGTERM, SIGINT or SIGQUIT.
      *
+     * @param string|list<string> $queue An earlier queue is served first. Each has its own retries and dead queue.
      * @param callable(Delivery): mixed $handler
-     * @param ?int $prefetch With null it follows the handler's speed.
+     * @param ?int $prefetch The most messages to hold from each queue. Below that, it follows the handler's speed.
      * @param list<int|float> $retry The seconds before the second attempt, the third, and so on.
      * @param ?callable(Throwable, Delivery): mixed $on_error Hears of each failure, in place of the error log.
      * @param ?callable(): mixed $on_tick Called after each message, and once a second while idle.
      * @return int How many deliveries the handler saw, failed ones included.
      */
     public function consume(
-        string $queue,
+        string|array $queue,
         callable $handler,
         ?int $prefetch = null,
+        array $retry = [5, 30, 300],
+        ?int $limit = null,
+        ?float $seconds = null,
+        ?callable $on_error = null,
+        ?callable $on_tick = null,
+    ): int {
+    }
+
+    /**
+     * As consume(), for up to $size messages at a time, or those that came within $wait seconds of the first.
+     * Returning acks, and throwing retries, those that the handler has not settled. After a LogicException they are
+     * handled again one by one, and a message that has failed before is always handled alone.
+     *
+     * @param string|list<string> $queue
+     * @param callable(list<Delivery>): mixed $handler
+     * @param list<int|float> $retry
+     * @param ?callable(Throwable, Delivery): mixed $on_error Called for each message that fails.
+     * @param ?callable(): mixed $on_tick Called after each batch, and once a second while idle.
+     * @return int How many deliveries the handler saw. $limit counts these too.
+     */
+    public function consumeBatch(
+        string|array $queue,
+        callable $handler,
+        int $size = 100,
+        float $wait = 0.2,
         array $retry = [5, 30, 300],
         ?int $limit = null,
         ?float $seconds = null,
@@ -203,7 +243,19 @@ class VorpalBunny implements Publisher
     {
     }
 
-    /** @return int How many messages it moved from "$queue.dead" to $queue, where each starts again at attempt 1. */
+    /**
+     * @return iterable<int, DeadLetter> What "$queue.dead" held when it began, oldest first. Those that are neither
+     *     replayed nor discarded stay there, in order.
+     * @throws VorpalBunny\RefusedException Neither the queue nor its dead queue exists.
+     */
+    public function deadLetters(string $queue): iterable
+    {
+    }
+
+    /**
+     * @return int How many messages it moved from "$queue.dead" to $queue, where each starts again at attempt 1.
+     * @throws VorpalBunny\RefusedException Neither the queue nor its dead queue exists.
+     */
     public function replayDeadLetters(string $queue, ?int $limit = null): int
     {
     }

@@ -1,16 +1,17 @@
 //! The class `Delivery`.
 
-use std::cell::{Cell, RefCell};
-
 use ext_php_rs::flags::ClassFlags;
-use ext_php_rs::types::Zval;
-use vorpal_bunny_client::consume::{Delivery, Fate, Original, Reason, Settlement};
+use ext_php_rs::types::{ZendHashTable, Zval};
+use vorpal_bunny_client::consume::describe_for_log;
 use vorpal_bunny_proto::amqp::ReplyMessage;
+use vorpal_bunny_proto::consume::{Delivery, Settlement};
 use vorpal_bunny_proto::message::Properties;
+use vorpal_bunny_proto::retry::{Disposal, Envelope, Fate, Reason, delay_in_milliseconds, queues};
 
 use super::entry::method;
+use super::receipt::{Receipt, intended_fate};
 use crate::convert::{json, properties, table};
-use crate::request::{Source, SubscriptionId};
+use crate::request::SubscriptionId;
 use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, builtin, engine, exception, object, value};
 
 pub static CLASS: Class = Class::new();
@@ -24,10 +25,15 @@ const PROPERTIES: &[&str] = &[
     "readonly ?string $user_id",
     "readonly bool $redelivered",
     "readonly int $attempt",
+    "readonly string $queue",
 ];
 const BODY: usize = 0;
 pub const ROUTING_KEY: usize = 2;
 const MESSAGE_PROPERTIES: usize = 3;
+const ATTEMPT: usize = 7;
+const QUEUE: usize = 8;
+/// A delivery that can be replied to holds the `VorpalBunny` that it came through.
+const BUNNY: usize = 0;
 
 const METHODS: &[MethodSpec] = &[
     method!(
@@ -44,8 +50,12 @@ const METHODS: &[MethodSpec] = &[
         construct
     ),
     method!("json", &[], "mixed", json),
-    method!("ack", &[], "void", |call| settle(call, Settlement::Acked)),
+    method!("ack", &[], "void", |call| dispose(call, Disposal::Settle(Settlement::Ack))),
     method!("reject", &["bool $requeue"], "void", reject),
+    method!("retry", &["float $after"], "void", retry),
+    method!("release", &[], "void", |call| dispose(call, Disposal::Settle(Settlement::Release))),
+    method!("reply", &["string $body", "array $properties = []"], "void", reply),
+    method!("isLive", &[], "bool", is_live),
     method!("settlement", &[], "?string", settlement),
 ];
 
@@ -59,52 +69,15 @@ pub fn register() -> ext_php_rs::error::Result<()> {
     })
 }
 
-/// The broker's side of a delivery.
-#[derive(Default)]
-pub struct Receipt {
-    source: Option<SubscriptionId>,
-    /// Emptied once it is settled.
-    delivery: RefCell<Delivery>,
-    pub settlement: Cell<Option<Settlement>>,
-    /// Its connection ended first, so nothing that the handler says of it can be wrong.
-    was_taken_back: Cell<bool>,
-    /// A dispatcher had no listener for it.
-    pub was_unheard: Cell<bool>,
-}
-
-impl Receipt {
-    pub fn settle(&self, settlement: Settlement) {
-        let settle = |source: &Source| source.subscription().settle(self.delivery.take(), settlement);
-        if let Some(is_in_time) = self.source.and_then(|source| source.with(settle)).unwrap_or(Some(true)) {
-            self.was_taken_back.set(!is_in_time);
-            self.record(if is_in_time { settlement } else { Settlement::Requeued });
-        }
+/// `bunny` is the object that replies are published through.
+pub fn create(delivery: Delivery, source: SubscriptionId, bunny: &Zval) -> Outcome {
+    let envelope = source.with(|subscription| subscription.envelope(&delivery)).expect("it has just come from there");
+    let can_be_replied_to = envelope.properties.reply_to.is_some();
+    let created = describe(None, envelope, &delivery.queue, delivery.redelivered)?;
+    object::initialize(&created, Receipt::new(delivery, source))?;
+    if can_be_replied_to {
+        object::hold(&created, bunny.shallow_clone());
     }
-
-    /// Hands it to the retry policy or, where there is none, to the broker's rules.
-    pub fn fail(&self, reason: &Reason) -> vorpal_bunny_proto::Result<Option<Fate>> {
-        let retry = |source: &Source| match source {
-            Source::Retrying(consumer) => Some(consumer.fail(&mut self.delivery.borrow_mut(), reason)),
-            Source::Plain(_) => None,
-        };
-        let Some(fate) = self.source.and_then(|source| source.with(retry)).flatten().transpose()? else {
-            self.settle(Settlement::Rejected);
-            return Ok(None);
-        };
-        self.was_taken_back.set(fate == Fate::Returned);
-        self.record(if fate == Fate::Dead { Settlement::Rejected } else { Settlement::Requeued });
-        Ok(Some(fate))
-    }
-
-    fn record(&self, settlement: Settlement) {
-        self.settlement.set(Some(settlement));
-        self.delivery.take();
-    }
-}
-
-pub fn create(delivery: Delivery, source: SubscriptionId) -> Outcome {
-    let created = describe(None, Original::of(&delivery), delivery.redelivered)?;
-    object::initialize(&created, Receipt { source: Some(source), delivery: delivery.into(), ..Receipt::default() })?;
     Ok(created)
 }
 
@@ -112,10 +85,19 @@ pub fn create(delivery: Delivery, source: SubscriptionId) -> Outcome {
 pub fn of_reply(reply: ReplyMessage) -> Outcome {
     let ReplyMessage { exchange, routing_key, content } = reply;
     let (properties, body) = (Properties::read(&content.properties).unwrap_or_default(), &content.body);
-    let original = Original { exchange, routing_key, properties, failed_attempts: 0, notes: Default::default(), body };
-    let created = describe(None, original, false)?;
+    let created =
+        describe(None, Envelope { exchange, routing_key, properties, body, ..Envelope::default() }, b"", false)?;
     object::initialize(&created, Receipt::default())?;
     Ok(created)
+}
+
+/// From its properties, since a settled delivery has nothing else left.
+pub fn for_log(delivery: &Zval) -> String {
+    let (queue, key) = (object::declared_string(delivery, QUEUE), object::declared_string(delivery, ROUTING_KEY));
+    let properties = object::declared_array(delivery, MESSAGE_PROPERTIES);
+    let id = properties.array().and_then(|properties| properties.get("message_id"));
+    let [queue, id, key] = [Some(&queue), id, Some(&key)].map(|text| text.and_then(value::bytes).unwrap_or_default());
+    describe_for_log(queue, id, key, object::declared(delivery, ATTEMPT).long().unwrap_or(1) as u64)
 }
 
 fn construct(call: &mut Call) -> Outcome {
@@ -126,29 +108,33 @@ fn construct(call: &mut Call) -> Outcome {
         .saturating_sub(1)
         .try_into()
         .map_err(|_| Abort::invalid("$attempt must be from 1 to 4294967296"))?;
-    let original = Original { exchange, routing_key, properties, failed_attempts, notes: Default::default(), body };
+    let envelope = Envelope { exchange, routing_key, properties, failed_attempts, body, ..Envelope::default() };
     let redelivered = call.bool()?;
     object::initialize(call.this(), Receipt::default())?;
-    describe(Some(&call.this_value()), original, redelivered)?;
+    describe(Some(&call.this_value()), envelope, b"", redelivered)?;
     Ok(Zval::null())
 }
 
 /// Fills in the properties of `target`, or of a new object. A body may be past PHP's memory limit, so all that
 /// has to be freed after that fatal error is made before the guarded part.
-fn describe(target: Option<&Zval>, mut original: Original, redelivered: bool) -> Outcome {
-    let mut properties = original.properties_to_pass_on();
-    let mut headers = original.properties.headers.take().unwrap_or_default();
-    headers.0.append(&mut original.notes.0);
+fn describe(target: Option<&Zval>, mut envelope: Envelope, queue: &[u8], redelivered: bool) -> Outcome {
+    let mut properties = envelope.properties_to_pass_on();
+    let mut headers = envelope.properties.headers.take().unwrap_or_default();
+    headers.0.append(&mut envelope.notes.0);
+    // A dead letter is not on its way to another attempt, so it shows the one that it failed at.
+    let is_dead = queues::owner_of_dead(queue).is_some();
+    let attempt = (u64::from(envelope.failed_attempts) + u64::from(!is_dead)).max(1);
     engine::guarded(|| {
         let declared = [
-            value::string(original.body),
-            value::string(&original.exchange),
-            value::string(&original.routing_key),
+            value::string(envelope.body),
+            value::string(&envelope.exchange),
+            value::string(&envelope.routing_key),
             properties::to_php(&mut properties)?,
             table::to_php(&headers)?,
-            value::nullable_string(original.properties.user_id.as_ref()),
+            value::nullable_string(envelope.properties.user_id.as_ref()),
             value::bool(redelivered),
-            value::int(u64::from(original.failed_attempts) + 1),
+            value::int(attempt),
+            value::string(queue),
         ];
         let object = target.map_or_else(|| value::instantiate(CLASS.entry()), Zval::shallow_clone);
         object::set_declared(&object, declared);
@@ -161,37 +147,80 @@ fn json(call: &mut Call) -> Outcome {
 }
 
 fn reject(call: &mut Call) -> Outcome {
-    let requeue = call.bool()?;
-    settle(call, if requeue { Settlement::Requeued } else { Settlement::Rejected })
+    if call.bool()? {
+        return dispose(call, Disposal::Settle(Settlement::Requeue));
+    }
+    match call.state::<Receipt>()?.with(|subscription, _| subscription.is_worker) {
+        Some(true) => {
+            dispose(call, Disposal::Fail(&Reason { is_final: true, ..said_by_caller("rejected by the handler") }))
+        }
+        _ => dispose(call, Disposal::Settle(Settlement::Reject)),
+    }
 }
 
-fn settle(call: &Call, settlement: Settlement) -> Outcome {
+fn retry(call: &mut Call) -> Outcome {
+    let milliseconds = delay_in_milliseconds("$after", call.float()?)?;
+    dispose(call, Disposal::Retry(&said_by_caller("retry() was called"), milliseconds))
+}
+
+fn said_by_caller(message: &str) -> Reason {
+    Reason { message: message.into(), ..Reason::default() }
+}
+
+fn dispose(call: &Call, disposal: Disposal) -> Outcome {
     let receipt = call.state::<Receipt>()?;
     let too_late = |message: &str| Err(Abort::Throw(exception::create(builtin::logic_exception(), message, 0)));
-    match receipt.settlement.get() {
-        None if receipt.source.is_some_and(|source| source.with(|_| ()).is_none()) => {
+    match (receipt.fate(), receipt.with(|subscription, _| subscription.is_own())) {
+        (None, None) if receipt.source.is_some() => {
             return too_late(
                 "this delivery went back to the queue when its Subscription was destroyed: keep that in a variable",
             );
         }
-        None if settlement == Settlement::Rejected => {
-            receipt.fail(&Reason { class: Vec::new(), message: "rejected by the handler".into(), is_final: true })?;
-        }
-        None => receipt.settle(settlement),
-        Some(earlier) if earlier == settlement || receipt.was_taken_back.get() => {}
-        Some(earlier) => return too_late(&format!("this delivery has already been {}", label(earlier))),
+        // In a forked child, the delivery is still the parent's.
+        (None, Some(false)) => {}
+        (None, _) => _ = receipt.dispose(disposal)?,
+        // Its connection ended first, so nothing that the caller says of it can be wrong.
+        (Some(Fate::TakenBack), _) => {}
+        (Some(earlier), _) if label(earlier) == label(intended_fate(disposal)) => {}
+        (Some(earlier), _) => return too_late(&format!("this delivery has already been {}", label(earlier))),
     }
     Ok(Zval::null())
 }
 
-fn settlement(call: &mut Call) -> Outcome {
-    Ok(value::nullable_string(call.state::<Receipt>()?.settlement.get().map(label)))
+fn reply(call: &mut Call) -> Outcome {
+    let (body, given) = (call.string()?, call.array()?);
+    let request = object::declared_array(call.this(), MESSAGE_PROPERTIES);
+    let property = |name| request.array().and_then(|request| request.get(name)).map(Zval::shallow_clone);
+    let reply_to = property("reply_to").filter(|address| !value::is_blank(address));
+    let reply_to =
+        reply_to.ok_or_else(|| Abort::invalid("this message has no reply_to, so a reply has nowhere to go"))?;
+    let mut properties = given.map_or_else(ZendHashTable::new, ToOwned::to_owned);
+    if let Some(id) = property("correlation_id").filter(|_| !properties::is_given(given, "correlation_id")) {
+        value::insert(&mut properties, b"correlation_id", id);
+    }
+    if call.state::<Receipt>()?.source.is_some() {
+        // It is not mandatory: that the requester has stopped waiting is no failure of the job.
+        let arguments =
+            [value::string(""), reply_to, value::string(body), value::of_array(properties), value::bool(false)];
+        engine::call_method(&object::held(call.this(), BUNNY), "publish", arguments)?;
+    }
+    Ok(Zval::null())
 }
 
-fn label(settlement: Settlement) -> &'static str {
-    match settlement {
-        Settlement::Acked => "acked",
-        Settlement::Requeued => "requeued",
-        Settlement::Rejected => "rejected",
+fn is_live(call: &mut Call) -> Outcome {
+    let receipt = call.state::<Receipt>()?;
+    let is_held = || receipt.with(|subscription, held| subscription.holds(&held.delivery));
+    Ok(value::bool(receipt.fate().is_none() && is_held().unwrap_or(receipt.source.is_none())))
+}
+
+fn settlement(call: &mut Call) -> Outcome {
+    Ok(value::nullable_string(call.state::<Receipt>()?.fate().map(label)))
+}
+
+fn label(fate: Fate) -> &'static str {
+    match fate {
+        Fate::Acked => "acked",
+        Fate::Requeued | Fate::Waits { .. } | Fate::TakenBack => "requeued",
+        Fate::Rejected | Fate::Dead => "rejected",
     }
 }

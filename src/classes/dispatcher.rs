@@ -3,24 +3,25 @@
 use std::cell::RefCell;
 
 use ext_php_rs::types::{ZendHashTable, Zval};
-use vorpal_bunny_client::consume::{Consumer, queues};
+use vorpal_bunny_client::consume::declare_for_events;
+use vorpal_bunny_proto::consume::QueuePlan;
 use vorpal_bunny_proto::topic::Patterns;
 use vorpal_bunny_proto::wire::check_short;
 use vorpal_bunny_proto::{Quoted, topology};
 
 use super::bunny::{self, Bunny};
-use super::delivery::{self, Receipt};
 use super::entry::method;
-use super::exceptions;
-use super::worker::{self, Settings};
-use crate::convert::{json, properties};
+use super::receipt::Receipt;
+use super::worker_settings::{Settings, parameters};
+use super::{delivery, exceptions, publishing, worker};
+use crate::convert::{json, properties, receiving};
 use crate::request::{Run, SESSIONS};
 use crate::zend::{Abort, Call, Class, ClassSpec, MethodSpec, Outcome, builtin, engine, exception, object, value};
 
 static CLASS: Class = Class::new();
 
-/// The object holds the `VorpalBunny`, and after it one listener for each pattern.
-const BUNNY: usize = 0;
+/// The object holds the `Publisher`, and after it one listener for each pattern.
+const PUBLISHER: usize = 0;
 const FIRST_LISTENER: usize = 1;
 
 struct Dispatcher {
@@ -30,7 +31,7 @@ struct Dispatcher {
 }
 
 const METHODS: &[MethodSpec] = &[
-    method!("__construct", &["VorpalBunny $bunny", "string $exchange = 'events'"], "", construct),
+    method!("__construct", &["VorpalBunny\\Publisher $bunny", "string $exchange = 'events'"], "", construct),
     method!(
         "dispatch",
         &["string $event", "mixed $payload = ''", "array $properties = []", "bool $mandatory = true"],
@@ -40,7 +41,7 @@ const METHODS: &[MethodSpec] = &[
     method!("on", &["string $pattern", "callable $listener"], "static", on),
     method!("handle", &["VorpalBunny\\Delivery $delivery"], "void", handle),
     method!("declare", &["string $queue"], "void", declare),
-    method!("listen", worker::parameters!("string $queue"), "int", listen),
+    method!("listen", parameters!("string|array $queue", "?int $prefetch = null"), "int", listen),
 ];
 
 pub fn register() -> ext_php_rs::error::Result<()> {
@@ -48,7 +49,7 @@ pub fn register() -> ext_php_rs::error::Result<()> {
 }
 
 fn construct(call: &mut Call) -> Outcome {
-    let bunny = call.object(bunny::CLASS.entry())?;
+    let bunny = call.object(publishing::INTERFACE.entry())?;
     let exchange = topology::exchange_name(call.string()?)?;
     object::initialize(
         call.this(),
@@ -67,14 +68,13 @@ fn dispatch(call: &mut Call) -> Outcome {
         None => value::string(""),
         Some(text) if text.is_string() => text.shallow_clone(),
         Some(data) => {
-            if !value::entries(given).any(|(key, given)| properties::is_named(&key, "content_type") && !given.is_null())
-            {
+            if !properties::is_given(given, "content_type") {
                 value::insert(&mut properties, b"content_type", value::string("application/json"));
             }
             json::encode(data)?
         }
     };
-    let (bunny, properties) = (object::held(call.this(), BUNNY), value::of_array(properties));
+    let (bunny, properties) = (object::held(call.this(), PUBLISHER), value::of_array(properties));
     let publish = || {
         let arguments = [
             value::string(exchange),
@@ -86,7 +86,9 @@ fn dispatch(call: &mut Call) -> Outcome {
         engine::call_method(&bunny, "publish", arguments)
     };
     match publish() {
-        Err(Abort::Throw(thrown)) if is_missing_exchange(&thrown)? => {
+        Err(Abort::Throw(thrown))
+            if value::is_instance(&bunny, bunny::CLASS.entry()) && is_missing_exchange(&thrown)? =>
+        {
             engine::call_method(&bunny, "declareExchange", [value::string(exchange), value::string("topic")])?;
             publish()
         }
@@ -130,24 +132,33 @@ fn handle(call: &mut Call) -> Outcome {
 
 fn declare(call: &mut Call) -> Outcome {
     let (queue, dispatcher, bunny) = (call.string()?, call.state::<Dispatcher>()?, bunny_of(call)?);
-    let bunny = object::state::<Bunny>(&bunny)?;
-    let keys = dispatcher.binding_keys.borrow();
-    SESSIONS.with(&bunny.config, |session| queues::declare_for_events(session, queue, &dispatcher.exchange, &keys))?;
+    let (config, keys) = (&object::state::<Bunny>(&bunny)?.config, dispatcher.binding_keys.borrow());
+    SESSIONS.with(config, |session| declare_for_events(session, queue, &dispatcher.exchange, &keys))?;
     Ok(Zval::null())
 }
 
 fn listen(call: &mut Call) -> Outcome {
     let bunny = bunny_of(call)?;
-    let bunny = object::state::<Bunny>(&bunny)?;
-    let run = Run::start(&bunny.owner)?;
-    let (queue, settings) = (call.string()?, Settings::read(call)?);
-    Consumer::check(&bunny.config, queue, &settings.retry)?;
-    engine::call_method(&call.this_value(), "declare", [value::string(queue)])?;
+    let state = object::state::<Bunny>(&bunny)?;
+    let run = Run::start(&state.owner)?;
+    let (queues, ceiling) = (receiving::queues(call, false)?, receiving::ceiling(call)?);
+    let (orders, settings) = Settings::read(call, queues, ceiling, None)?;
+    orders.check(&state.config)?;
+    let declare = |queue: &QueuePlan| engine::call_method(&call.this_value(), "declare", [value::string(&queue.name)]);
+    let declare_all = || orders.plan.queues.iter().try_for_each(|queue| declare(queue).map(drop));
+    if !worker::wait_for_broker(&run, &settings, &orders.plan, declare_all)? {
+        return Ok(value::int(0));
+    }
     let handler = engine::closure_of(&engine::method(&call.this_value(), "handle"))?;
-    worker::run(&bunny.config, &run, queue, &handler, &settings)
+    worker::run(&bunny, &run, &handler, orders, &settings)
 }
 
+/// For what takes more than a `Publisher`.
 fn bunny_of(call: &Call) -> Outcome {
     call.state::<Dispatcher>()?;
-    Ok(object::held(call.this(), BUNNY))
+    let publisher = Some(object::held(call.this(), PUBLISHER));
+    publisher.filter(|publisher| value::is_instance(publisher, bunny::CLASS.entry())).ok_or_else(|| {
+        let message = "declare() and listen() need a VorpalBunny, and this Dispatcher has another Publisher";
+        Abort::Throw(exception::create(builtin::logic_exception(), message, 0))
+    })
 }

@@ -52,6 +52,21 @@ pub fn create(error: &Error) -> Zval {
     exception
 }
 
+/// As [`create`], for where the class has to be one of ours.
+pub fn create_own(error: &Error) -> Zval {
+    if error.kind == Kind::Invalid { create(&error.clone().with_kind(Kind::Unreachable)) } else { create(error) }
+}
+
+/// Whether it says only that the broker could not be reached, or did not answer.
+pub fn is_outage(thrown: &Zval) -> bool {
+    value::is_instance(thrown, UNAVAILABLE.entry()) || value::is_instance(thrown, UNCONFIRMED.entry())
+}
+
+/// For a failure that none of the subclasses describes.
+pub fn plain(message: &str) -> Zval {
+    exception::create(BASE.entry(), message, 0)
+}
+
 pub fn for_message(failure: &Failure) -> Zval {
     let exception = create(&failure.error);
     if failure.error.kind == Kind::Unconfirmed {

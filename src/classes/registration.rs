@@ -1,12 +1,17 @@
 //! Registers the classes, each after those that it names.
 
-use super::{bunny, consuming, delivery, dispatcher, exceptions, publishing, requesting, subscription, topology};
+use super::{
+    bunny, consuming, dead_letter, delivery, dispatcher, exceptions, listing, publishing, requesting, subscription,
+    topology,
+};
 use crate::zend::ClassSpec;
 
 pub fn register() -> ext_php_rs::error::Result<()> {
     exceptions::register()?;
     publishing::register()?;
     delivery::register()?;
+    dead_letter::register()?;
+    listing::register()?;
     subscription::register()?;
     bunny::CLASS.register(&ClassSpec {
         name: "VorpalBunny",

@@ -3,18 +3,12 @@
 mod delay;
 pub mod json;
 pub mod properties;
+pub mod receiving;
 pub mod table;
 
 use std::time::{Duration, Instant};
 
 use crate::zend::{Abort, Outcome};
-
-pub fn prefetch(count: i64) -> Outcome<u16> {
-    u16::try_from(count)
-        .ok()
-        .filter(|count| *count > 0)
-        .ok_or_else(|| Abort::invalid("$prefetch must be from 1 to 65535"))
-}
 
 pub fn limit(count: Option<i64>) -> Outcome<Option<u64>> {
     count.map(|count| u64::try_from(count).map_err(|_| Abort::invalid("$limit cannot be negative"))).transpose()

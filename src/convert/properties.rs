@@ -73,7 +73,11 @@ pub fn to_php(properties: &mut Properties) -> Outcome {
     Ok(value::of_array(array))
 }
 
-pub fn is_named(key: &Zval, name: &str) -> bool {
+pub fn is_given(array: Option<&ZendHashTable>, name: &str) -> bool {
+    value::entries(array).any(|(key, given)| is_named(&key, name) && !given.is_null())
+}
+
+fn is_named(key: &Zval, name: &str) -> bool {
     let key = value::bytes(key).unwrap_or_default().trim_ascii();
     key.eq_ignore_ascii_case(name.as_bytes()) || (name == "content_encoding" && key.eq_ignore_ascii_case(b"encoding"))
 }

@@ -1,11 +1,18 @@
 //! What Rust frames and PHP objects hold of the request. Each handle gives up its part when it is dropped, and
 //! none owns any memory, so one that a fatal error jumps over leaks nothing.
 
+use std::time::Duration;
+
+use vorpal_bunny_client::config::Config;
+use vorpal_bunny_client::consume::Subscription;
+use vorpal_bunny_proto::Result;
+
 use super::failures::DeferredFailure;
 use super::signals::catchable_stop_signals;
-use super::state::{Source, with};
-use crate::zend::Outcome;
+use super::state::with;
+use super::subscriptions;
 use crate::zend::engine::FrameId;
+use crate::zend::{Outcome, sapi};
 
 /// Stands for one `VorpalBunny` object, among those that defer messages or run workers.
 pub struct Owner(u64);
@@ -78,36 +85,47 @@ impl Drop for Run {
 pub struct SubscriptionHandle(SubscriptionId);
 
 /// Names a subscription without keeping it open.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct SubscriptionId(u64);
 
 impl SubscriptionHandle {
-    pub fn new(source: Source) -> Self {
-        with(|request| {
-            let number = request.next_number();
-            request.subscriptions.insert(number, source);
-            Self(SubscriptionId(number))
-        })
+    pub fn new(subscription: Subscription) -> Self {
+        Self(SubscriptionId(with(|request| request.subscriptions.add(subscription))))
     }
 
     pub fn id(&self) -> SubscriptionId {
         self.0
     }
 
-    pub fn with<T>(&self, work: impl FnOnce(&Source) -> T) -> T {
+    pub fn with<T>(&self, work: impl FnOnce(&mut Subscription) -> T) -> T {
         self.0.with(work).expect("a subscription lasts as long as its handle")
     }
 }
 
 impl Drop for SubscriptionHandle {
     fn drop(&mut self) {
-        with(|request| request.subscriptions.remove(&self.0.0));
+        with(|request| request.subscriptions.remove(self.0.0)).into_iter().for_each(subscriptions::close);
     }
 }
 
 impl SubscriptionId {
-    /// None once the subscription has been destroyed.
-    pub fn with<T>(self, work: impl FnOnce(&Source) -> T) -> Option<T> {
-        with(|request| request.subscriptions.get(&self.0).map(work))
+    /// That of `get()`, which lasts until the end of the request.
+    pub fn of_getter(config: &Config) -> Result<Self> {
+        with(|request| request.subscriptions.getter(config)).map(Self)
+    }
+
+    /// Also logs what the subscription has to report. Gives none once it has been destroyed.
+    pub fn with<T>(self, work: impl FnOnce(&mut Subscription) -> T) -> Option<T> {
+        let run = |subscription: &mut Subscription| (work(subscription), subscription.take_notices());
+        let (result, notices) = with(|request| request.subscriptions.get(self.0).map(run))?;
+        notices.iter().for_each(|line| sapi::log(line));
+        Some(result)
+    }
+
+    /// See [`Subscription::wait_for_any`].
+    pub fn wait_for_any(is_chosen: impl Fn(Self) -> bool, timeout: Duration) -> Result<()> {
+        with(|request| {
+            Subscription::wait_for_any(&request.subscriptions.chosen(|number| is_chosen(Self(number))), timeout)
+        })
     }
 }

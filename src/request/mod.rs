@@ -15,6 +15,7 @@ mod runs;
 mod sessions;
 mod signals;
 mod state;
+mod subscriptions;
 mod termination;
 
 pub use callbacks::Callback;
@@ -22,5 +23,6 @@ pub use failures::{DeferredFailure, log_failures, report_failures};
 pub use handles::{Owner, Run, Scope, SubscriptionHandle, SubscriptionId};
 pub use sessions::SESSIONS;
 pub use signals::ScriptSignals;
-pub use state::{Source, run_callback, take, with};
+pub use state::{run_callback, take, with};
+pub use subscriptions::close_idle_getters;
 pub use termination::give_way;

@@ -22,6 +22,8 @@ pub struct Runs {
 impl Runs {
     pub fn start(&mut self, owner: u64, catchable: &[libc::c_int]) -> FrameId {
         let (frame, stop_requests_before) = (engine::current_frame(), stop_requests());
+        // A forked child that starts a worker of its own has inherited its parent's.
+        self.signals.take_if(|signals| !signals.are_own());
         self.signals.get_or_insert_with(|| StopSignals::catch(catchable));
         self.running.push(RunState {
             frame,

@@ -2,13 +2,15 @@
 
 use std::ffi::c_int;
 use std::ptr::{null, null_mut};
+use std::sync::Once;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use crate::zend::engine::Builtin;
-use crate::zend::{Outcome, sapi, value};
+use crate::zend::{Outcome, sapi, value, waits};
 
 static STOP_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 static CONSUMING_PROCESS: AtomicU32 = AtomicU32::new(0);
+static FORK_HOOK: Once = Once::new();
 
 pub struct ScriptSignals(Option<Builtin>);
 
@@ -29,9 +31,10 @@ impl ScriptSignals {
 }
 
 /// The stop signals that are ours to catch: not those that the script handles or ignores, and none under a web server.
+/// SIGQUIT is the stop signal of PHP's FPM images, which workers are often run from.
 pub fn catchable_stop_signals() -> Outcome<Vec<c_int>> {
     let mut catchable = Vec::new();
-    for signal in [libc::SIGTERM, libc::SIGINT] {
+    for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGQUIT] {
         if sapi::is(c"cli") && !is_taken_by_script(signal)? {
             catchable.push(signal);
         }
@@ -53,6 +56,9 @@ impl StopSignals {
     pub fn catch(catchable: &[c_int]) -> Self {
         let mut signals = Self { replaced: Vec::new() };
         CONSUMING_PROCESS.store(std::process::id(), Ordering::Relaxed);
+        // SAFETY: the hook only stores to an atomic, and the module is never unloaded.
+        FORK_HOOK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(stop_holding_back)) });
+        waits::hold_back_while_waiting(catchable);
         for &signal in catchable {
             // SAFETY: a zeroed sigaction is valid, and the handler is async-signal-safe.
             unsafe {
@@ -68,10 +74,15 @@ impl StopSignals {
         }
         signals
     }
+
+    pub fn are_own(&self) -> bool {
+        CONSUMING_PROCESS.load(Ordering::Relaxed) == std::process::id()
+    }
 }
 
 impl Drop for StopSignals {
     fn drop(&mut self) {
+        stop_holding_back();
         for (signal, previous) in &self.replaced {
             // SAFETY: puts back what `catch` read, unless the script has since set its own.
             unsafe {
@@ -83,6 +94,11 @@ impl Drop for StopSignals {
             }
         }
     }
+}
+
+/// A child that a handler has forked runs no worker, so a signal is to end it at once.
+extern "C" fn stop_holding_back() {
+    waits::hold_back_while_waiting(&[]);
 }
 
 fn handler_address() -> usize {

@@ -1,37 +1,20 @@
 //! The one value that holds a request's state.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::sync::Arc;
 
 use vorpal_bunny_client::config::Config;
-use vorpal_bunny_client::consume::{Consumer, Subscription};
-use vorpal_bunny_client::net::CLOSE_TIMEOUT;
 
 use super::callbacks::{Callback, Callbacks};
 use super::deferred::Deferred;
 use super::failures::DeferredFailure;
 use super::memory::MemoryUse;
 use super::runs::Runs;
+use super::subscriptions::Subscriptions;
 
 thread_local! {
     static CURRENT: RefCell<Request> = RefCell::default();
-}
-
-/// Where deliveries come from, and what settling them means.
-pub enum Source {
-    Plain(Subscription),
-    Retrying(Box<Consumer>),
-}
-
-impl Source {
-    pub fn subscription(&self) -> &Subscription {
-        match self {
-            Self::Plain(subscription) => subscription,
-            Self::Retrying(consumer) => &consumer.subscription,
-        }
-    }
 }
 
 #[derive(Default)]
@@ -40,7 +23,7 @@ pub struct Request {
     deferred: Deferred,
     /// The process that `deferred` belongs to, or 0 while it is unused.
     deferring_process: u32,
-    pub(super) subscriptions: BTreeMap<u64, Source>,
+    pub(super) subscriptions: Subscriptions,
     pub runs: Runs,
     pub callbacks: Callbacks,
     memory: MemoryUse,
@@ -88,7 +71,7 @@ impl Request {
 
     /// Closes what is open, waits for the deferred messages, and gives `report` those that failed unreported.
     pub fn finish(mut self, report: impl FnOnce(&[DeferredFailure])) {
-        self.subscriptions.values().for_each(|source| source.subscription().close_within(CLOSE_TIMEOUT));
+        std::mem::take(&mut self.subscriptions).finish();
         if self.deferring_process != 0 {
             std::mem::take(self.deferred()).finish(report);
         }

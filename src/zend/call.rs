@@ -119,6 +119,11 @@ impl<'a> Call<'a> {
         read(&mut as_if_left_out)
     }
 
+    /// Whether the argument that would be read next is an array.
+    pub fn is_at_array(&self) -> bool {
+        Self { ..*self }.next().is_some_and(|argument| argument.is_array())
+    }
+
     pub fn mixed(&mut self) -> Option<&'a Zval> {
         self.next().map(|argument| &*argument)
     }

@@ -4,7 +4,10 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use ext_php_rs::args::Arg;
 use ext_php_rs::builders::{ClassBuilder, FunctionBuilder};
-use ext_php_rs::ffi::{ZEND_ACC_NOT_SERIALIZABLE, ZEND_ACC_PUBLIC, zend_function, zend_hash_str_find_ptr_lc};
+use ext_php_rs::ffi::{
+    _ZEND_TYPE_ITERABLE_BIT, _ZEND_TYPE_NAME_BIT, _ZEND_TYPE_NULLABLE_BIT, ZEND_ACC_NOT_SERIALIZABLE, ZEND_ACC_PUBLIC,
+    zend_function, zend_hash_str_find_ptr_lc,
+};
 use ext_php_rs::flags::{ClassFlags, DataType, MethodFlags};
 use ext_php_rs::types::{ZendStr, Zval};
 use ext_php_rs::zend::{ClassEntry, ExecuteData, ZendType};
@@ -128,8 +131,17 @@ impl MethodSpec {
         unsafe {
             let function = zend_hash_str_find_ptr_lc(&raw const class.function_table, name.as_ptr().cast(), name.len());
             let function = &mut (*function.cast::<zend_function>()).common;
-            if self.returns == "static" {
-                (*function.arg_info.sub(1)).type_.type_mask = ffi::MAY_BE_STATIC;
+            match self.returns {
+                "static" => (*function.arg_info.sub(1)).type_.type_mask = ffi::MAY_BE_STATIC,
+                "iterable" => {
+                    (*function.arg_info.sub(1)).type_.type_mask |= ffi::MAY_BE_ARRAY | _ZEND_TYPE_ITERABLE_BIT
+                }
+                _ => {}
+            }
+            for (position, _) in
+                self.parameters.iter().enumerate().filter(|(_, parameter)| parameter.contains("|array "))
+            {
+                (*function.arg_info.add(position)).type_.type_mask |= ffi::MAY_BE_ARRAY;
             }
             for (position, _) in (1..).zip(self.parameters).filter(|(_, parameter)| parameter.starts_with(SENSITIVE)) {
                 let attribute = ZendStr::new_interned("SensitiveParameter", true).into_raw();
@@ -149,8 +161,13 @@ impl MethodSpec {
 fn declare_property(class: &mut ClassEntry, property: &'static str) {
     let declared = Declared::parse(property.trim_start_matches("readonly "));
     let flags = ZEND_ACC_PUBLIC | if property.starts_with("readonly ") { ffi::ZEND_ACC_READONLY } else { 0 };
-    let kind =
-        ZendType::empty_from_type(declared.kind, false, false, declared.is_nullable).expect("it is a built-in type");
+    let kind = match declared.class {
+        Some(class) => ZendType {
+            ptr: ZendStr::new_interned(class, true).into_raw().cast(),
+            type_mask: _ZEND_TYPE_NAME_BIT | if declared.is_nullable { _ZEND_TYPE_NULLABLE_BIT } else { 0 },
+        },
+        None => ZendType::empty_from_type(declared.kind, false, false, declared.is_nullable).expect("it is built in"),
+    };
     let name = ZendStr::new_interned(declared.name, true).into_raw();
     // SAFETY: in MINIT. A zeroed value is UNDEF, which leaves the property without a default.
     unsafe {
@@ -160,6 +177,7 @@ fn declare_property(class: &mut ClassEntry, property: &'static str) {
 
 struct Declared {
     kind: DataType,
+    class: Option<&'static str>,
     is_nullable: bool,
     name: &'static str,
     default: Option<&'static str>,
@@ -169,14 +187,17 @@ impl Declared {
     fn parse(text: &'static str) -> Self {
         let (text, default) = text.split_once(" = ").map_or((text, None), |(text, default)| (text, Some(default)));
         let (kind, name) = text.split_once(" $").expect("it has a type and a name");
+        let class = Some(kind.trim_start_matches('?')).filter(|name| name.starts_with(char::is_uppercase));
         let (kind, is_nullable) = parse_type(kind);
-        Self { kind, is_nullable, name, default }
+        Self { kind, class, is_nullable, name, default }
     }
 }
 
 fn parse_type(text: &'static str) -> (DataType, bool) {
     let kind = match text.trim_start_matches('?') {
-        "string" => DataType::String,
+        // `complete` adds the array to these two.
+        "iterable" => DataType::object("Traversable"),
+        "string" | "string|array" => DataType::String,
         "int" => DataType::Long,
         "float" => DataType::Double,
         "bool" => DataType::Bool,

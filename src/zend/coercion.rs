@@ -19,6 +19,11 @@ pub fn coerce(given: &Zval, types: u32) -> Outcome {
     Ok(value)
 }
 
+/// As [`coerce`], for a value that may be of one of the `types` already.
+pub fn coerce_unless(given: &Zval, is_exact: impl Fn(&Zval) -> bool, types: u32) -> Outcome {
+    if is_exact(given.dereference()) { Ok(given.dereference().shallow_clone()) } else { coerce(given, types) }
+}
+
 /// Whether the nearest PHP code has declared `strict_types`. It need not be the direct caller: `dispatch()` calls
 /// `publish()`.
 fn is_caller_strict() -> bool {

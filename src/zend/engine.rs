@@ -85,6 +85,12 @@ pub fn call_to_completion(callable: &Zval, argument: &Zval) -> Outcome<()> {
     if value::is_instance(&result, builtin::generator()) {
         return Err(Abort::misuse("The handler is a generator, so none of it has run: it must not yield"));
     }
+    // React's and Guzzle's promises have `then()`, and Amp's futures `await()`.
+    if value::has_method(&result, "then") || value::has_method(&result, "await") {
+        return Err(Abort::misuse(
+            "The handler returned a promise, so its work is not done: it must wait for that itself",
+        ));
+    }
     // That may run a destructor.
     guarded(|| drop(result))
 }

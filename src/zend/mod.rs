@@ -15,6 +15,7 @@ pub mod object;
 mod outcome;
 pub mod sapi;
 pub mod value;
+pub mod waits;
 
 pub use call::Call;
 pub use class::{Class, ClassSpec, MethodSpec};

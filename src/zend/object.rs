@@ -10,6 +10,7 @@ use ext_php_rs::ffi::{
     HashTable, ext_php_rs_zend_object_alloc, object_properties_init, std_object_handlers, zend_object_handlers,
     zend_object_std_dtor, zend_object_std_init, zend_std_get_properties,
 };
+use ext_php_rs::flags::DataType;
 use ext_php_rs::types::{ZendObject, Zval};
 use ext_php_rs::zend::ClassEntry;
 use once_cell::sync::Lazy;
@@ -129,16 +130,19 @@ pub fn set_declared<const N: usize>(object: &Zval, values: [Zval; N]) {
     }
 }
 
-pub fn declared_string(object: &Zval, position: usize) -> Zval {
+/// Null where it has not been set.
+pub fn declared(object: &Zval, position: usize) -> Zval {
     // SAFETY: the slot exists, and no PHP code runs while we look at it.
     let declared = unsafe { &*slot(object, position) };
-    if declared.is_string() { declared.shallow_clone() } else { value::string("") }
+    if declared.get_type() == DataType::Undef { Zval::null() } else { declared.shallow_clone() }
+}
+
+pub fn declared_string(object: &Zval, position: usize) -> Zval {
+    Some(declared(object, position)).filter(Zval::is_string).unwrap_or_else(|| value::string(""))
 }
 
 pub fn declared_array(object: &Zval, position: usize) -> Zval {
-    // SAFETY: as above.
-    let declared = unsafe { &*slot(object, position) };
-    if declared.is_array() { declared.shallow_clone() } else { value::list([]) }
+    Some(declared(object, position)).filter(Zval::is_array).unwrap_or_else(|| value::list([]))
 }
 
 fn slot(object: &Zval, position: usize) -> *mut Zval {

@@ -103,6 +103,11 @@ pub fn is_instance(value: &Zval, class: &ClassEntry) -> bool {
     value.object().is_some_and(|object| object.instance_of(class))
 }
 
+/// A method of its class, not one that `__call()` would answer to. `name` is in lower case.
+pub fn has_method(value: &Zval, name: &str) -> bool {
+    value.object().is_some_and(|object| object.get_class_entry().function_table.get(name).is_some())
+}
+
 /// The class of an object, or the type of anything else.
 pub fn type_name(value: &Zval) -> String {
     // SAFETY: a class has a name for as long as it has objects, and the engine's type names are constants.

@@ -6,10 +6,11 @@ namespace VorpalBunny;
 class Dispatcher
 {
     /**
+     * @param Publisher $bunny Any is enough for dispatch(). declare() and listen() need a VorpalBunny.
      * @param string $exchange A topic exchange, declared when it is found missing. With '', each event goes
      *     straight to the queue that has its name.
      */
-    public function __construct(\VorpalBunny $bunny, string $exchange = 'events')
+    public function __construct(Publisher $bunny, string $exchange = 'events')
     {
     }
 
@@ -48,10 +49,11 @@ class Dispatcher
     /**
      * declare(), and then VorpalBunny::consume() with handle() as the handler.
      *
+     * @param string|list<string> $queue Each is bound to every pattern.
      * @param list<int|float> $retry
      */
     public function listen(
-        string $queue,
+        string|array $queue,
         ?int $prefetch = null,
         array $retry = [5, 30, 300],
         ?int $limit = null,

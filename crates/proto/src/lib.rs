@@ -56,11 +56,13 @@
 pub mod amqp;
 mod arguments;
 pub mod backoff;
+pub mod consume;
 pub mod delay;
 pub mod error;
 pub mod jsonrpc;
 pub mod message;
 pub mod outbox;
+pub mod retry;
 pub mod topic;
 pub mod topology;
 pub mod wire;

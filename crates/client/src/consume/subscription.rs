@@ -1,191 +1,365 @@
-//! A queue's deliveries across connections.
-//!
-//! The caller's thread does the I/O while it waits. A keeper thread does it while a handler runs,
-//! and makes each new connection, so that waiting can always be interrupted.
+//! A caller's way to its queues, however it receives.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, Thread};
+use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
-use vorpal_bunny_proto::amqp::Method;
-use vorpal_bunny_proto::backoff::Backoff;
+use vorpal_bunny_proto::consume::{Availability, Delivery, Plan, QueuePlan, Settlement};
 use vorpal_bunny_proto::message::Table;
+use vorpal_bunny_proto::retry::{Disposal, Envelope, Fate, Policy};
 use vorpal_bunny_proto::topology::{self, Binding};
-use vorpal_bunny_proto::{Error, Kind, Result};
+use vorpal_bunny_proto::{Error, Kind, Quoted, Result};
 
-use super::Delivery;
-use super::feed::{Feed, Recipe};
-use super::pacer::{Handled, Pacer};
+use super::driver::{Driver, SHORT_TICK, State};
+use super::giving_back::{give_back, restore_listed};
+use super::screen::{Next, Screen};
+use super::settler::{Held, Settler};
+use super::upkeep::Upkeep;
 use crate::config::Config;
-use crate::net::{CLOSE_TIMEOUT, Rotation, spawn_without_signals};
+use crate::net::CLOSE_TIMEOUT;
+use crate::random::random_token;
 
-/// Short enough for the shortest heartbeat, which is a second.
-const TICK: Duration = Duration::from_millis(200);
-const RECONNECT_POLL: Duration = Duration::from_millis(10);
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Each takes a channel, and hosted brokers allow as few as 128.
+const MOST_QUEUES: usize = 100;
 /// Time for the broker to read the last acks.
 const EXPLICIT_CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
+/// With several queues the socket is read at least this often, so that an earlier queue's new message is seen.
+const PRIORITY_INTERVAL: Duration = Duration::from_millis(1);
+/// A caller with a loop of its own has no retry schedule. A job of its that outlasts the consumer timeout gets this one.
+const OWN_LOOP_RETRIES: [f64; 3] = [0.0; 3];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Settlement {
-    Acked,
-    Requeued,
-    Rejected,
-}
-
-struct State {
-    recipe: Recipe,
-    pacer: Pacer,
-    feed: Option<Feed>,
-    /// Why it ended, until the caller has been told.
-    failure: Option<Error>,
-    is_closed: bool,
-    /// When the caller last got or settled a delivery, until it asks for another.
-    busy_since: Option<Instant>,
-    /// What it went on to do after its last settlement, which is work too.
-    afterwork: Duration,
+/// Who takes the deliveries.
+pub enum Usage {
+    /// `consume()`, which retries by this schedule and waits for a broker that is away.
+    Worker(Policy),
+    /// Code that settles each delivery itself.
+    OwnLoop,
+    /// Goes through a dead queue, and leaves what it does not settle in its place.
+    Listing,
 }
 
 pub struct Subscription {
-    pub queue: Vec<u8>,
-    state: Arc<Mutex<State>>,
-    keeper: Thread,
-    process: u32,
+    pub queues: Vec<QueuePlan>,
+    pub(super) settler: Settler,
+    upkeep: Upkeep,
+    pub is_worker: bool,
+    is_listing: bool,
+    screen: Screen,
+    is_closed: bool,
 }
 
 impl Subscription {
-    /// An empty name makes a private queue. With no `prefetch` it follows the handler's speed.
-    pub fn open(
-        config: &Config,
-        queue: &[u8],
-        prefetch: Option<u16>,
-        limit: Option<u64>,
-        arguments: Table,
-    ) -> Result<Self> {
-        // We name it, since the broker would refuse to declare a name of its own again.
-        let name = if queue.is_empty() {
-            format!("vorpal.{}", crate::random::random_token()).into()
-        } else {
-            topology::queue_name(queue)?
+    /// A private queue stands for an empty name. We name it, since the broker would refuse to declare a name of its
+    /// own again.
+    pub fn queue_plans(names: &[&[u8]], may_be_private: bool) -> Result<Vec<QueuePlan>> {
+        if may_be_private && names == [b""] {
+            return Ok(vec![QueuePlan {
+                name: format!("vorpal.{}", random_token()).as_bytes().into(),
+                is_private: true,
+            }]);
+        }
+        if !(1..=MOST_QUEUES).contains(&names.len()) {
+            let size = if names.is_empty() { "is empty" } else { "is too long" };
+            return Err(Error::invalid(format!("the list of queues {size}: it must name from 1 to {MOST_QUEUES}")));
+        }
+        let plan = |(position, name): (usize, &&[u8])| match names[..position].contains(name) {
+            true => Err(Error::invalid(format!("the list of queues names {} twice", Quoted(name)))),
+            false => Ok(QueuePlan { name: topology::queue_name(name)?.into(), is_private: false }),
         };
-        topology::check_arguments(&arguments)?;
-        let recipe = Recipe {
-            config: config.for_amqp()?,
-            queue: name.clone(),
-            is_private: queue.is_empty(),
-            arguments,
-            bindings: Vec::new(),
-            resume_at: None,
-        };
-        let (mut pacer, mut rotation) = (Pacer::new(prefetch, limit), Rotation::default());
-        let feed = Some(Feed::open(&recipe, pacer.start(), 0, &mut rotation)?);
-        let state = Arc::new(Mutex::new(State {
-            recipe,
-            pacer,
-            feed,
-            failure: None,
-            is_closed: false,
-            busy_since: None,
-            afterwork: Duration::ZERO,
-        }));
-        let shared = state.clone();
-        let keeper = spawn_without_signals("vorpal-keeper", move || keep(&shared, rotation))?;
-        Ok(Self { queue: name, state, keeper, process: std::process::id() })
+        names.iter().enumerate().map(plan).collect()
     }
 
-    /// Waits briefly, for `timeout` at most. A signal ends the wait.
-    pub fn next(&self, timeout: Duration) -> Result<Option<Delivery>> {
-        let mut state =
-            self.state().ok_or_else(|| Error::unreachable("this subscription belongs to the parent process"))?;
-        if let Some(since) = state.busy_since.take() {
-            state.afterwork = since.elapsed();
+    /// With no queues in the plan it serves only [`Subscription::get`].
+    pub fn open(config: &Config, plan: Plan, usage: Usage) -> Result<Self> {
+        topology::check_arguments(&plan.arguments)?;
+        let (is_worker, is_listing) = (matches!(usage, Usage::Worker(_)), matches!(usage, Usage::Listing));
+        let policy = if let Usage::Worker(policy) = usage { policy } else { Policy::new(&OWN_LOOP_RETRIES)? };
+        let (queues, mut upkeep) = (plan.queues.clone(), Upkeep::new(Instant::now()));
+        queues.iter().filter(|_| is_worker).for_each(|queue| upkeep.keep_queues_of(&queue.name, &policy));
+        let plan =
+            Plan { refuses_streams: is_worker, takes_only_backlog: is_listing, timeout: config.call_timeout, ..plan };
+        let settler = Settler::new(Driver::new(config.for_amqp()?, plan)?, policy);
+        let mut subscription =
+            Self { queues, settler, upkeep, is_worker, is_listing, screen: Screen::default(), is_closed: false };
+        // The receiver keeps the error of a failed attempt.
+        subscription.settler.driver.connect().ok();
+        let mut state = subscription.settler.driver.state()?;
+        while state.is_connected()
+            && !state.receiver.is_up()
+            && state.receiver.failure().or(state.receiver.outage()).is_none()
+        {
+            state = subscription.settler.driver.wait(state, SHORT_TICK);
         }
-        if let Some(delivery) = state.hand_out() {
-            return Ok(Some(delivery));
+        let error = state.receiver.failure().or(state.receiver.outage().filter(|_| !is_worker)).cloned();
+        drop(state);
+        error.map_or(Ok(()), |error| subscription.end_with(error))?;
+        Ok(subscription)
+    }
+
+    /// Waits briefly, for `timeout` at most. A signal ends the wait. Only with `must_know` is the broker asked whether
+    /// more is on its way.
+    pub fn next(&mut self, timeout: Duration, must_know: bool) -> Result<Next> {
+        if let Some(delivery) = self.screen.unguarded.take() {
+            return Ok(Next::Delivery(delivery));
         }
-        let Some(feed) = &state.feed else {
-            let (failure, is_closed) = (state.failure.take(), state.is_closed);
-            drop(state);
-            if !is_closed {
-                self.keeper.unpark();
-                thread::sleep(timeout.min(RECONNECT_POLL));
+        match self.take(timeout, must_know)? {
+            Ok(delivery) => self.screen.pass(&mut self.settler, delivery, self.is_worker),
+            Err(availability) => Ok(Next::Nothing { is_certain: availability == Availability::Dry }),
+        }
+    }
+
+    /// Waits until one of them may have something new, for `timeout` at most. A signal ends the wait.
+    pub fn wait_for_any(subscriptions: &[&Self], timeout: Duration) -> Result<()> {
+        let drivers: Vec<_> = subscriptions.iter().map(|subscription| &subscription.settler.driver).collect();
+        Driver::wait_for_any(&drivers, timeout)
+    }
+
+    /// What [`Subscription::next`] would find at once.
+    pub fn availability(&mut self) -> Result<Availability> {
+        let mut state = self.settler.driver.state()?;
+        let found = state.on_connection(|receiver, connection| receiver.availability(connection, true, Instant::now()));
+        state.flush();
+        self.settler.notices.append(&mut state.receiver.take_notices());
+        // `next` has something to say about a failure.
+        let is_ready = self.screen.unguarded.is_some() || (state.receiver.failure().is_some() && !self.is_closed);
+        Ok(if is_ready { Availability::Ready } else { found.unwrap_or(Availability::Dry) })
+    }
+
+    /// One message from any queue. None means that the queue was empty.
+    pub fn get(&mut self, queue: &[u8]) -> Result<Option<Delivery>> {
+        topology::queue_name(queue)?;
+        self.upkeep.run(&mut self.settler, Instant::now());
+        loop {
+            if let Some(delivery) = self.screen.unguarded.take_if(|delivery| *delivery.queue == *queue) {
+                return Ok(Some(delivery));
             }
-            return failure.map_or(Ok(None), Err);
-        };
-        feed.socket.stream.wait(feed.socket.has_output(), timeout.min(TICK));
-        state.pump(1);
-        state.failure.take().map_or_else(|| Ok(state.hand_out()), Err)
+            let (driver, deadline) = (&self.settler.driver, self.settler.driver.deadline());
+            let fetch = || driver.connect().and_then(|()| driver.fetch(queue, deadline));
+            // The first attempt may only show that the connection went dead while it was idle.
+            let fetched = fetch().or_else(|error| if error.kind == Kind::Unreachable { fetch() } else { Err(error) });
+            let Some(delivery) = fetched? else { return Ok(None) };
+            if let Next::Delivery(delivery) = self.screen.pass(&mut self.settler, delivery, self.is_worker)? {
+                return Ok(Some(delivery));
+            }
+        }
+    }
+
+    /// See [`Settler::dispose`].
+    pub fn dispose(&mut self, held: &mut Held, disposal: Disposal, deadline: Instant) -> Result<Option<Fate>> {
+        let fate = self.settler.dispose(held, disposal, deadline)?;
+        if fate == Some(Fate::TakenBack) && self.is_overdue(&held.delivery) {
+            self.screen.remember_overdue(&self.settler, &held.delivery);
+        }
+        Ok(fate)
+    }
+
+    /// See [`Settler::begin`].
+    pub fn begin(&mut self, held: &mut Held, disposal: Disposal) -> Result<()> {
+        self.settler.begin(held, disposal)
+    }
+
+    /// While it is corked, plain settlements gather for one write.
+    pub fn cork(&mut self, is_corked: bool) {
+        if std::mem::replace(&mut self.settler.is_corked, is_corked) && !is_corked {
+            self.settler.driver.state().into_iter().for_each(|mut state| state.flush());
+        }
+    }
+
+    /// Why the broker has not confirmed a copy yet, as far as we know.
+    pub fn why_slow(&self) -> Error {
+        let alarm =
+            |mut state: MutexGuard<State>| state.on_connection(|_, connection| connection.blocked().cloned())?;
+        self.settler.driver.state().ok().and_then(alarm).unwrap_or_else(Error::timed_out)
+    }
+
+    pub fn envelope<'a>(&self, delivery: &'a Delivery) -> Envelope<'a> {
+        self.settler.envelope(delivery)
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.settler.driver.deadline()
     }
 
     /// Whether settling it would still reach the broker.
     pub fn holds(&self, delivery: &Delivery) -> bool {
-        self.state().is_some_and(|state| state.feed.as_ref().is_some_and(|feed| feed.epoch == delivery.epoch))
+        self.settler.driver.state().is_ok_and(|mut state| {
+            state.pump(true);
+            state.receiver.holds(delivery.id)
+        })
     }
 
-    /// Returns false for a delivery whose connection has ended, since the broker has taken that back,
-    /// and none in a forked child.
-    pub fn settle(&self, delivery: Delivery, settlement: Settlement) -> Option<bool> {
-        self.state().map(|mut state| state.settle(delivery, settlement).map_err(|error| state.lose(error)) == Ok(true))
+    pub fn is_overdue(&self, delivery: &Delivery) -> bool {
+        self.settler.driver.state().is_ok_and(|state| state.receiver.is_overdue(delivery.id))
+    }
+
+    /// See [`Screen::take_overdue`].
+    pub fn take_overdue(&mut self, timeout: Duration) -> Result<Option<Delivery>> {
+        self.screen.take_overdue(&self.settler, timeout)
     }
 
     /// Takes no further messages from the next settlement on.
     pub fn finish(&self) {
-        self.state().into_iter().for_each(|mut state| state.pacer.finish());
+        self.settler.driver.state().into_iter().for_each(|mut state| state.receiver.finish());
     }
 
-    pub fn bind(&self, exchange: &[u8], routing_key: &[u8], arguments: Table) -> Result<()> {
-        let binding = Binding::BindQueue.method(&self.queue, exchange, routing_key, arguments)?;
-        let mut deadline = None;
+    pub fn bind(&mut self, exchange: &[u8], routing_key: &[u8], arguments: Table) -> Result<()> {
+        let [queue] = &self.queues[..] else {
+            return Err(Error::invalid("this subscription has several queues: bind one of them with bindQueue()"));
+        };
+        let binding = Binding::BindQueue.method(&queue.name, exchange, routing_key, arguments)?;
+        let (driver, deadline) = (&self.settler.driver, self.deadline());
         loop {
-            let mut guard = self
-                .state()
-                .filter(|state| !state.is_closed)
-                .ok_or_else(|| Error::unreachable("the subscription is closed"))?;
-            let state = &mut *guard;
-            let deadline = *deadline.get_or_insert_with(|| Instant::now() + state.recipe.config.call_timeout);
-            match state.feed.as_mut().map(|feed| feed.bind(&state.recipe, &binding, deadline)) {
-                Some(Ok(answer)) => {
-                    if answer.is_ok() && !state.recipe.bindings.contains(&binding) {
-                        state.recipe.bindings.push(binding);
-                    }
-                    return answer;
-                }
-                Some(Err(error)) => state.lose(error),
-                None => {}
+            self.await_recovery(deadline)?;
+            match driver.call(&binding, deadline) {
+                Err(error) if error.kind == Kind::Unreachable => {}
+                answer => break answer.map(drop)?,
             }
-            if Instant::now() >= deadline {
-                return Err(Error::unreachable("the subscription has lost its connection to the broker"));
-            }
-            drop(guard);
-            self.keeper.unpark();
-            thread::sleep(RECONNECT_POLL);
         }
+        driver.state()?.receiver.remember_binding(binding);
+        Ok(())
+    }
+
+    /// Whether none of the queues has a message ready, for this subscription or any other.
+    pub fn is_empty(&mut self) -> Result<bool> {
+        let (driver, mut has_asked) = (&self.settler.driver, false);
+        let answer = driver.until(self.deadline(), |state| {
+            if !(state.is_connected() && state.receiver.is_up()) {
+                return Some(Err(state.why_not_connected()));
+            }
+            if !std::mem::replace(&mut has_asked, true) {
+                state.receiver.recount();
+            }
+            state.receiver.is_empty(Instant::now()).map(Ok)
+        })?;
+        Ok(answer.unwrap_or_else(|| Err(Error::timed_out()))? && self.screen.unguarded.is_none())
+    }
+
+    /// Why it is not receiving from all of its queues now.
+    pub fn outage(&self) -> Option<Error> {
+        self.settler.driver.state().map_or_else(Some, |mut state| {
+            state.pump(true);
+            (!(state.is_connected() && state.receiver.is_up())).then(|| state.why_not_connected())
+        })
+    }
+
+    /// What first interrupted it, even if it has recovered since.
+    pub fn first_loss(&self) -> Option<Error> {
+        self.settler.driver.state().map_or_else(Some, |state| state.receiver.first_loss().cloned())
+    }
+
+    pub fn has_reached_limit(&self) -> bool {
+        self.settler.driver.state().is_ok_and(|state| state.receiver.has_reached_limit())
+    }
+
+    /// Afterwards it holds no message that it has not handed out.
+    pub fn pause(&mut self) -> Result<()> {
+        self.give_back(self.deadline())
+    }
+
+    pub fn resume(&self) -> Result<()> {
+        self.settler.driver.state()?.receiver.resume();
+        Ok(())
+    }
+
+    /// Lines for the error log.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.settler.notices)
     }
 
     pub fn is_closed(&self) -> bool {
-        self.state().is_none_or(|state| state.is_closed && state.failure.is_none())
-    }
-
-    /// Unsettled deliveries go back to the queue.
-    pub fn close(&self) {
-        self.close_within(EXPLICIT_CLOSE_TIMEOUT);
-    }
-
-    pub fn close_within(&self, timeout: Duration) {
-        let Some(mut state) = self.state() else { return };
-        (state.is_closed, state.failure) = (true, None);
-        state.feed.take().into_iter().for_each(|feed| feed.socket.close(Instant::now() + timeout));
-        self.keeper.unpark();
-    }
-
-    /// None in a forked child, where the keeper may have held the lock and the socket is the parent's.
-    fn state(&self) -> Option<MutexGuard<'_, State>> {
-        self.is_own().then(|| lock(&self.state))
+        self.is_closed
     }
 
     pub fn is_own(&self) -> bool {
-        self.process == std::process::id()
+        self.settler.driver.is_own()
+    }
+
+    /// Whether it can serve [`Subscription::get`] for another request with this configuration.
+    pub fn is_reusable(&self) -> bool {
+        let is_idle = |state: MutexGuard<State>| !state.receiver.holds_fetched();
+        self.queues.is_empty() && self.settler.driver.state().is_ok_and(is_idle)
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.settler.driver.config
+    }
+
+    /// What has not been settled goes back to its queue.
+    pub fn close(&mut self) {
+        self.close_within(EXPLICIT_CLOSE_TIMEOUT);
+    }
+
+    pub fn close_within(&mut self, timeout: Duration) {
+        if std::mem::replace(&mut self.is_closed, true) {
+            return;
+        }
+        let deadline = if self.is_listing { self.deadline() } else { Instant::now() + timeout };
+        // Whatever fails here, the close that follows returns the messages.
+        if self.is_listing {
+            restore_listed(&self.settler.driver, &self.queues[0].name, deadline)
+        } else {
+            self.give_back(deadline)
+        }
+        .ok();
+        self.settler.driver.close(deadline);
+    }
+
+    fn end_with(&mut self, error: Error) -> Result<()> {
+        self.close();
+        Err(error)
+    }
+
+    fn take(&mut self, timeout: Duration, must_know: bool) -> Result<std::result::Result<Delivery, Availability>> {
+        if self.is_closed {
+            return Ok(Err(Availability::Dry));
+        }
+        let now = Instant::now();
+        self.upkeep.run(&mut self.settler, now);
+        let (driver, notices) = (&self.settler.driver, &mut self.settler.notices);
+        let look = |state: &mut State| match state.has_output() {
+            // An ack that is still unwritten would be lost if the next handler crashed.
+            true => Err(Availability::Pending),
+            false => (state.on_connection(|receiver, connection| receiver.next(connection, must_know, Instant::now())))
+                .unwrap_or(Err(Availability::Dry)),
+        };
+        let mut state = driver.state()?;
+        if self.queues.len() > 1 && now > state.read_at + PRIORITY_INTERVAL {
+            state.pump(true);
+        }
+        let mut found = Err(Availability::Dry);
+        if state.receiver.failure().is_none() {
+            found = look(&mut state);
+        }
+        if let (Err(availability), None) = (&found, state.receiver.failure()) {
+            let timeout = if *availability == Availability::Pending { timeout.min(SHORT_TICK) } else { timeout };
+            state = driver.wait(state, timeout);
+            found = look(&mut state);
+        }
+        if state.has_output() || found.is_err() {
+            state.flush();
+        }
+        notices.append(&mut state.receiver.take_notices());
+        let failure = state.receiver.failure().filter(|_| found.is_err()).cloned();
+        drop(state);
+        failure.map_or(Ok(()), |error| self.end_with(error))?;
+        Ok(found)
+    }
+
+    fn give_back(&mut self, deadline: Instant) -> Result<()> {
+        give_back(&mut self.settler, deadline)?;
+        let Some(delivery) = self.screen.unguarded.take() else { return Ok(()) };
+        self.settler.dispose(&mut delivery.into(), Disposal::Settle(Settlement::Release), deadline).map(drop)
+    }
+
+    fn await_recovery(&self, deadline: Instant) -> Result<()> {
+        let has_ended = |state: &State| state.is_closed || state.receiver.failure().is_some();
+        let is_up = self
+            .settler
+            .driver
+            .until(deadline, |state| (state.receiver.is_up() || has_ended(state)).then(|| state.receiver.is_up()))?;
+        match is_up {
+            Some(true) if Instant::now() < deadline => Ok(()),
+            _ => Err(self.settler.driver.state()?.why_not_connected()),
+        }
     }
 }
 
@@ -193,102 +367,4 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         self.close_within(CLOSE_TIMEOUT);
     }
-}
-
-impl State {
-    /// Gives nothing while an ack is still unwritten.
-    fn hand_out(&mut self) -> Option<Delivery> {
-        let delivery = self.feed.as_mut().filter(|feed| !feed.socket.has_output())?.inbox.pop_front()?;
-        self.pacer.count_delivery();
-        self.busy_since = Some(Instant::now());
-        self.recipe.resume_at = self.recipe.resume_at.or(delivery.stream_offset);
-        Some(delivery)
-    }
-
-    fn settle(&mut self, delivery: Delivery, settlement: Settlement) -> Result<bool> {
-        let Some(feed) = self.feed.as_mut().filter(|feed| feed.epoch == delivery.epoch) else { return Ok(false) };
-        self.recipe.resume_at =
-            self.recipe.resume_at.max(delivery.stream_offset.map(|offset| offset.saturating_add(1)));
-        // Before the ack, which would let the old consumer take another message.
-        if self.pacer.is_finished() {
-            feed.cancel();
-        } else if feed.consumer.as_ref() == Some(&delivery.consumer) {
-            let took = self.afterwork + self.busy_since.map_or(Duration::ZERO, |since| since.elapsed());
-            let bytes = delivery.content.body.len();
-            let wanted = self.pacer.wanted(&Handled { took, bytes, redelivered: delivery.redelivered });
-            // On a stream a new consumer would start somewhere else.
-            if let Some(prefetch) = wanted.filter(|_| delivery.stream_offset.is_none()) {
-                let change = feed.change_prefetch(&self.recipe, self.pacer.prefetch(), prefetch)?;
-                self.pacer.record(change, prefetch);
-            }
-        }
-        let tag = delivery.tag;
-        feed.send(&match settlement {
-            Settlement::Acked => Method::Ack { tag, multiple: false },
-            _ => Method::Reject { tag, requeue: settlement == Settlement::Requeued },
-        });
-        feed.socket.write();
-        feed.socket.connection.recycle(delivery.content.body);
-        self.busy_since = Some(Instant::now());
-        Ok(true)
-    }
-
-    fn pump(&mut self, enough: usize) {
-        if let Some(Err(error)) = self.feed.as_mut().map(|feed| feed.pump(&self.recipe, enough)) {
-            self.lose(error);
-        }
-    }
-
-    fn lose(&mut self, error: Error) {
-        self.feed.take().into_iter().for_each(|feed| feed.socket.close(Instant::now()));
-        if is_lasting(&error) && !self.is_closed {
-            (self.is_closed, self.failure) = (true, Some(error));
-        }
-    }
-}
-
-fn keep(shared: &Mutex<State>, mut rotation: Rotation) {
-    let (mut epoch, mut backoff, mut not_before) = (0, Backoff::new(FIRST_PAUSE, LONGEST_PAUSE), Instant::now());
-    loop {
-        let mut state = lock(shared);
-        // The broker drops a connection on which a write has waited for 30 s.
-        state.pump(usize::MAX);
-        if state.is_closed {
-            return;
-        }
-        if state.feed.is_some() || state.pacer.is_finished() || Instant::now() < not_before {
-            drop(state);
-            thread::park_timeout(TICK);
-            continue;
-        }
-        let (recipe, prefetch) = (state.recipe.clone(), state.pacer.start());
-        drop(state);
-        epoch += 1;
-        let opened = Feed::open(&recipe, prefetch, epoch, &mut rotation);
-        if opened.is_ok() {
-            backoff.reset();
-        }
-        not_before = Instant::now() + backoff.next_pause();
-        let mut state = lock(shared);
-        match opened {
-            Ok(feed) if state.is_closed => feed.socket.close(Instant::now()),
-            Ok(feed) => state.feed = Some(feed),
-            // It is no stream, and the offset was a header that another client had passed on.
-            Err(error) if error.code == 406 && state.recipe.resume_at.take().is_some() => {}
-            Err(error) => state.lose(error),
-        }
-    }
-}
-
-/// Whether reconnecting cannot help.
-fn is_lasting(error: &Error) -> bool {
-    match (error.kind, error.code) {
-        (Kind::Refused, 404) => error.is_not_found(),
-        (Kind::Refused, 403 | 406) | (Kind::Authentication | Kind::Invalid, _) => true,
-        _ => false,
-    }
-}
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }

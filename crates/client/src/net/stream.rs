@@ -99,6 +99,15 @@ impl Stream {
         has_unread || self.poll(events, timeout)
     }
 
+    /// Waits until there may be something to read on one of them. A signal ends the wait.
+    pub fn wait_for_any(streams: &[&Self], timeout: Duration) {
+        let mut watched: Vec<_> =
+            streams.iter().map(|stream| PollFd::new(stream.socket.as_fd(), PollFlags::POLLIN)).collect();
+        if !streams.iter().any(|stream| stream.tls.as_ref().is_some_and(|tls| tls.has_unread())) {
+            ppoll(&mut watched, Some(timeout.into()), None).ok();
+        }
+    }
+
     /// Like [`Stream::wait`], but fails at the deadline and on a dead connection.
     pub fn await_answer(&self, to_write: bool, deadline: Instant) -> Result<()> {
         self.persist(deadline, |timeout| self.wait(to_write, timeout))

@@ -6,4 +6,3 @@ mod address;
 mod generate;
 mod parsers;
 mod registry;
-mod retry_headers;

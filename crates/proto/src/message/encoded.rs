@@ -116,6 +116,15 @@ impl Message {
         self.delayed().map_or(self, |delayed| &delayed.published)
     }
 
+    /// Gives none where it has no `user_id`.
+    pub fn without_user_id(&self) -> Option<Self> {
+        self.user_id()?;
+        let mut properties = Properties { user_id: None, ..self.properties() };
+        let anonymous =
+            Self::new(self.exchange(), self.routing_key(), self.is_mandatory(), &mut properties, self.body());
+        Some(Self { delayed: self.delayed.clone(), ..anonymous.ok()? })
+    }
+
     pub fn record(&self) -> &[u8] {
         &self.record
     }

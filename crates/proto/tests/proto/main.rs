@@ -7,6 +7,7 @@ mod delay;
 mod generate;
 mod hostile_input;
 mod parsers;
+mod retry_headers;
 mod support;
 mod topic;
 mod topology;

@@ -1,0 +1,47 @@
+//! Gives prefetched messages back to their queues. A close would do that too, but counts as a return for each.
+
+use std::time::Instant;
+
+use vorpal_bunny_proto::amqp::Method;
+use vorpal_bunny_proto::consume::Delivery;
+use vorpal_bunny_proto::retry::Disposal;
+use vorpal_bunny_proto::{Error, Result, topology};
+
+use super::driver::Driver;
+use super::settler::Settler;
+
+/// Stops receiving, and releases all that has not been handed out.
+pub fn give_back(settler: &mut Settler, deadline: Instant) -> Result<()> {
+    let mut state = settler.driver.state()?;
+    state.receiver.pause();
+    state.on_connection(|receiver, connection| receiver.give_back(connection));
+    drop(state);
+    await_quiet(&settler.driver, deadline)?;
+    replace_waiting(settler, Delivery::is_costly_to_release, deadline)
+}
+
+/// Puts a fresh copy at the end of the queue for each prefetched message that `chosen` picks.
+pub fn replace_waiting(settler: &mut Settler, chosen: fn(&Delivery) -> bool, deadline: Instant) -> Result<()> {
+    loop {
+        let waiting = settler.driver.state()?.receiver.take_waiting(chosen, Instant::now());
+        let Some(delivery) = waiting else { return Ok(()) };
+        settler.dispose(&mut delivery.into(), Disposal::Renew(None), deadline)?;
+    }
+}
+
+/// Releases all that a listing holds. It returns once the letters are back, so that the next listing finds them all.
+pub fn restore_listed(driver: &Driver, queue: &[u8], deadline: Instant) -> Result<()> {
+    driver.state()?.on_connection(|receiver, connection| receiver.cancel_all(connection));
+    await_quiet(driver, deadline)?;
+    let released = driver.state()?.on_connection(|receiver, connection| receiver.release_all(connection)).unwrap_or(0);
+    await_quiet(driver, deadline)?;
+    let inspection = topology::inspect_queue(queue)?;
+    // With another consumer on the queue, the number may never be reached.
+    let is_short = |reply| matches!(reply, Method::QueueDeclareOk { messages, consumers: 0, .. } if (messages as usize) < released);
+    while released > 0 && is_short(driver.call(&inspection, deadline)?) {}
+    Ok(())
+}
+
+fn await_quiet(driver: &Driver, deadline: Instant) -> Result<()> {
+    driver.until(deadline, |state| state.receiver.is_quiet().then_some(()))?.ok_or_else(Error::timed_out)
+}
