@@ -6,9 +6,11 @@ namespace VorpalBunny\Tests\Consuming;
 
 use PhpAmqpLib\Exception\AMQPProtocolChannelException;
 use VorpalBunny\Delivery;
+use VorpalBunny\Dispatcher;
 use VorpalBunny\Tests\Rig\BrokerTestCase;
 use VorpalBunny\Tests\Rig\Php;
 use VorpalBunny\Tests\Rig\Process;
+use VorpalBunny\Tests\Rig\Sandbox;
 use VorpalBunny\Tests\Rig\Wait;
 
 abstract class ConsumingTestCase extends BrokerTestCase
@@ -16,6 +18,13 @@ abstract class ConsumingTestCase extends BrokerTestCase
     protected const QUORUM = ['x-queue-type' => 'quorum'];
     /** Bounds every wait for a message, so that a fault fails its test instead of hanging the suite. */
     protected const PATIENCE = 15;
+
+    /** Each passes the messages of $queue to $work, for $seconds or until nothing has come for that long. */
+    protected const WAYS = [
+        'consume' => '$vb->consume($queue, $work, seconds: $seconds);',
+        'listen' => '(new VorpalBunny\Dispatcher($vb, ""))->on("#", $work)->listen($queue, seconds: $seconds);',
+        'subscribe' => 'for ($own = $vb->subscribe($queue); $job = $own->next($seconds); $job->ack()) $work($job);',
+    ];
 
     protected \VorpalBunny $vb;
     /** @var list<Delivery> What consume() has given its handler. */
@@ -26,6 +35,11 @@ abstract class ConsumingTestCase extends BrokerTestCase
     public static function queueTypes(): array
     {
         return ['classic' => [[]], 'quorum' => [self::QUORUM]];
+    }
+
+    public static function ways(): array
+    {
+        return array_combine(array_keys(self::WAYS), array_map(fn (string $way) => [$way], array_keys(self::WAYS)));
     }
 
     protected function setUp(): void
@@ -86,6 +100,42 @@ abstract class ConsumingTestCase extends BrokerTestCase
     {
         $variables += ['url' => self::url(), 'queue' => $queue];
         return Php::start("\$vb = new VorpalBunny(\$url); $code", $variables);
+    }
+
+    /** Runs $action, and returns what it wrote to PHP's error log. */
+    protected static function logOf(callable $action): string
+    {
+        $before = ini_set('error_log', $log = Sandbox::newDirectory('log') . '/errors');
+        try {
+            $action();
+        } finally {
+            ini_set('error_log', $before);
+        }
+        return is_file($log) ? file_get_contents($log) : '';
+    }
+
+    /** Has the broker count that many returns for each of the first $count messages, as crashing workers would. */
+    protected static function wear(string $queue, int $returns, int $count = 1): void
+    {
+        $total = self::observer()->count($queue);
+        foreach (range(1, $returns) as $ignored) {
+            self::observer()->onChannel(fn ($channel) => array_map(
+                fn () => $channel->basic_get($queue),
+                range(1, $count),
+            ));
+            self::observer()->waitForCount($queue, $total);
+        }
+    }
+
+    /** A quorum queue with the broker's defaults, or one as listen() declares it. */
+    protected function quorumQueueFor(string $way, iterable $messages): string
+    {
+        $queue = $this->workQueueName();
+        $way === 'listen'
+            ? (new Dispatcher($this->vb, ''))->declare($queue)
+            : $this->vb->declareQueue($queue, 'quorum');
+        self::observer()->publish($queue, $messages);
+        return $queue;
     }
 
     /** @return list<string> */

@@ -5,8 +5,8 @@ declare(strict_types=1);
 namespace VorpalBunny\Tests\Consuming;
 
 use PhpAmqpLib\Channel\AMQPChannel;
-use VorpalBunny\Dispatcher;
 use VorpalBunny\NackException;
+use VorpalBunny\RefusedException;
 use VorpalBunny\Tests\Rig\Wait;
 use VorpalBunny\UnroutableException;
 
@@ -49,6 +49,13 @@ final class DeadLetterTest extends ConsumingTestCase
         self::assertSame(0, $this->vb->replayDeadLetters($this->queue()));
     }
 
+    public function testAQueueThatDoesNotExistIsNamed(): void
+    {
+        foreach ([$this->vb->replayDeadLetters(...), $this->vb->deadLetters(...)] as $call) {
+            self::assertSame(404, self::assertThrows(RefusedException::class, fn () => $call('typo'), 'typo')->getCode());
+        }
+    }
+
     public function testReplayLosesNothingThatTheQueueWillNotTake(): void
     {
         $queue = $this->queueOf([], ['x-max-length' => 1, 'x-overflow' => 'reject-publish']);
@@ -75,50 +82,18 @@ final class DeadLetterTest extends ConsumingTestCase
         self::assertDead(['job'], $queue);
     }
 
-    public function testAMessageThatKillsItsWorkerEndsDeadAndAlone(): void
-    {
-        $queue = $this->listenedQueue([...self::numbers(1, 30), 'poison', ...self::numbers(31, 60)]);
-
-        self::assertEqualsCanonicalizing(self::numbers(1, 60), array_unique(self::restartUntilCalm($queue)));
-        self::assertDead(['poison'], $queue);
-        self::assertLeft([], $queue);
-    }
-
     /** The broker drops a message that it would dead-letter into a queue which its x-death already names. */
     public function testAReplayedKillerCanBeRetried(): void
     {
-        self::restartUntilCalm($queue = $this->listenedQueue(['poison']));
+        self::wear($queue = $this->quorumQueueFor('listen', ['poison']), 10);
+        self::observer()->onChannel(fn (AMQPChannel $channel) => $channel->basic_get($queue));
         self::observer()->waitForCount("$queue.dead", 1);
 
+        self::assertStringContainsString('crashes', [...$this->vb->deadLetters($queue)][0]->error);
         self::assertSame(1, $this->vb->replayDeadLetters($queue));
         $this->consume($queue, self::throwing(new \RuntimeException()), limit: 2);
 
         self::assertSame([[1, 2], [$queue, $queue]], [$this->handled('attempt'), $this->handled('routing_key')]);
         self::assertDead(['poison'], $queue);
-    }
-
-    private function listenedQueue(array $bodies): string
-    {
-        (new Dispatcher($this->vb, ''))->on('#', fn () => null)->declare($queue = $this->workQueueName());
-        self::observer()->publish($queue, $bodies);
-        return $queue;
-    }
-
-    /** Acts as a supervisor until a worker goes idle, and returns the bodies that were handled. */
-    private static function restartUntilCalm(string $queue): array
-    {
-        for ($bodies = [], $run = 1; $run <= 20; $run++) {
-            $worker = self::worker($queue, <<<'PHP'
-                $work = fn ($job) => $job->body === 'poison' ? posix_kill(getmypid(), SIGKILL) : print "$job->body\n";
-                (new VorpalBunny\Dispatcher($vb, ''))->on('#', $work)->listen($queue, seconds: 2);
-                PHP);
-            $status = $worker->wait();
-            array_push($bodies, ...self::lines($worker));
-            if ($status !== 128 + SIGKILL) {
-                self::assertEndsCleanly($worker);
-                return $bodies;
-            }
-        }
-        self::fail('The message is still killing workers');
     }
 }

@@ -17,6 +17,7 @@ final class DeliveryTest extends ConsumingTestCase
         'user_id' => null,
         'redelivered' => false,
         'attempt' => 1,
+        'queue' => '',
     ];
 
     public function testDefaults(): void

@@ -4,8 +4,7 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Consuming;
 
-use VorpalBunny\Tests\Rig\Memory;
-use VorpalBunny\Tests\Rig\Size;
+use VorpalBunny\Tests\Rig\{Fpm, Memory, Php, Size, Wait};
 
 final class LeakTest extends ConsumingTestCase
 {
@@ -33,6 +32,37 @@ final class LeakTest extends ConsumingTestCase
                 }
                 PHP],
         ];
+    }
+
+    public static function fatalErrors(): array
+    {
+        return [
+            'memory_limit in next()' => ['ini_set("memory_limit", "4M"); $vb->subscribe($queue)->next(10);'],
+            'while consume() is suspended' => [<<<'PHP'
+                $fiber = new Fiber(fn () => $vb->consume($queue, fn () => Fiber::suspend()));
+                $fiber->start();
+                eval('class VorpalBunny {}');
+                PHP],
+        ];
+    }
+
+    /** @dataProvider fatalErrors */
+    public function testAFatalErrorLeaksNeitherABodyNorAConnection(string $code): void
+    {
+        [$fpm, $user, $queue] = [new Fpm(), self::user(), $this->queueOf([str_repeat('x', 6 << 20)])];
+        $start = Php::define(['url' => self::url(user: $user), 'queue' => $queue]) . '$vb = new VorpalBunny($url);';
+        $page = $fpm->page($start . $code);
+        [$pid] = Wait::until($fpm->workerPids(...), 'the worker');
+        $after = function (int $requests) use ($fpm, $page, $pid, $user): int {
+            array_map(fn () => $fpm->get($page), range(1, $requests));
+            Wait::until(fn () => !self::broker()->admin()->connections($user), 'the connections to close');
+            return Memory::of($pid);
+        };
+
+        [$warm, $later] = [$after(4), $after(12)];
+
+        self::assertSame([$pid], $fpm->workerPids());
+        self::assertLessThan(24 << 20, $later - $warm);
     }
 
     /** @dataProvider loops */

@@ -61,6 +61,29 @@ final class OutcomeTest extends ConsumingTestCase
         self::assertDead(['for consume', 'for listen'], $queue);
     }
 
+    public function testAPromiseIsAnErrorSinceItsWorkIsNotDone(): void
+    {
+        $promise = new class {
+            public function then(): void
+            {
+            }
+        };
+        $run = fn (string $queue) => $this->vb->consume($queue, fn () => $promise, ...['retry' => []] + $this->defaultOptions());
+
+        self::assertThrows(\Error::class, fn () => $run($this->queueOf(['job'])), 'promise');
+        self::assertCount(1, $this->reported);
+    }
+
+    public function testAStreamIsRefusedAndLeftAsItWas(): void
+    {
+        $stream = $this->queueOf(['old'], ['x-queue-type' => 'stream']);
+        $listen = (new Dispatcher($this->vb, ''))->listen(...);
+
+        self::assertThrows(\InvalidArgumentException::class, fn () => $this->consume($stream), 'stream', 'subscribe()');
+        self::assertThrows(\InvalidArgumentException::class, fn () => $listen($stream), 'stream', 'subscribe()');
+        self::assertSame([], $this->handled);
+    }
+
     public static function settlements(): array
     {
         return [
@@ -127,6 +150,35 @@ final class OutcomeTest extends ConsumingTestCase
 
         self::assertDead(['guilty'], $guilty);
         self::assertDead([], $innocent);
+    }
+
+    public static function childFibers(): array
+    {
+        return ['run by its handler' => [false, []], 'resumed by an event loop' => [true, ['innocent']]];
+    }
+
+    /**
+     * Where nothing shows whose Fiber it is, every handler that was running fails, and none is acked wrongly.
+     *
+     * @dataProvider childFibers
+     */
+    public function testAMessageFromAChildFiberFailsItsOwnHandler(bool $isResumedLater, array $alsoDead): void
+    {
+        $child = new \Fiber(fn () => [$isResumedLater && \Fiber::suspend(), $this->vb->publishDeferred('no', '', '')]);
+        $start = function (string $queue, callable $work): \Fiber {
+            $fiber = new \Fiber(fn () => $this->consume($queue, fn () => [$work(), \Fiber::suspend()], retry: [], limit: 1));
+            $fiber->start();
+            return $fiber;
+        };
+        $fibers = [
+            $start($innocent = $this->queueOf(['innocent']), fn () => null),
+            $start($guilty = $this->queueOf(['guilty']), $child->start(...)),
+        ];
+        $isResumedLater && $child->resume();
+        array_map(fn (\Fiber $fiber) => $fiber->resume(), $fibers);
+
+        self::assertDead(['guilty'], $guilty);
+        self::assertDead($alsoDead, $innocent);
     }
 
     public function testWhatWasDeferredBeforeConsumeIsStillCountedByFlush(): void

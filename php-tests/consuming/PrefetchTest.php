@@ -53,9 +53,20 @@ final class PrefetchTest extends ConsumingTestCase
         self::assertSame(200, $this->consume($queue, limit: 200));
     }
 
-    public function testAGivenPrefetchIsKept(): void
+    public function testAGivenPrefetchIsACeiling(): void
     {
-        self::assertSame([1 => 7, 100 => 7], $this->heldAt([1, 100], $this->queueOf(self::numbers(1, 200)), 200, 7));
+        $held = $this->heldAt([1, 2, 100], $this->queueOf(self::numbers(1, 200)), 200, 7);
+
+        self::assertSame(1, $held[1]);
+        self::assertLessThanOrEqual(7, max($held));
+    }
+
+    /** @dataProvider queueTypes */
+    public function testASingleActiveConsumerGetsThePrefetchThatItWasGiven(array $type): void
+    {
+        $queue = $this->queueOf(self::numbers(1, 100), $type + ['x-single-active-consumer' => true]);
+
+        self::assertSame([50 => 7], $this->heldAt([50], $queue, 100, 7));
     }
 
     public function testRedeliveriesDoNotWidenIt(): void
@@ -69,11 +80,11 @@ final class PrefetchTest extends ConsumingTestCase
         self::assertSame([20 => 1], $this->heldAt([20], $queue, 30));
     }
 
-    public function testHoldsAboutASecondOfWork(): void
+    public function testHoldsOneSlowJob(): void
     {
         $held = $this->heldAt([8], $this->queueOf(self::numbers(1, 100)), 100, work: 200_000);
 
-        self::assertLessThanOrEqual(10, $held[8]);
+        self::assertSame(1, $held[8]);
     }
 
     public function testWorkAfterAnEarlyAckCountsToo(): void
@@ -84,10 +95,10 @@ final class PrefetchTest extends ConsumingTestCase
             $job->ack();
             usleep(200_000);
             $held = 100 - self::observer()->count($queue) - $job->body;
-            $job->body === '20' && $this->vb->stop();
+            $job->body === '8' && $this->vb->stop();
         });
 
-        self::assertLessThanOrEqual(10, $held);
+        self::assertSame(1, $held);
     }
 
     /** @dataProvider queueTypes */

@@ -44,6 +44,38 @@ final class RetryTest extends ConsumingTestCase
         self::assertDead([], $queue);
     }
 
+    public function testALowPriorityWaitsNoLongerAndIsRestored(): void
+    {
+        $queue = $this->queueOf([new AMQPMessage('low', ['priority' => 1]), 'pause', new AMQPMessage('high', ['priority' => 9])]);
+
+        $this->consume($queue, function (Delivery $job) use ($queue, &$waiting): void {
+            $job->body === 'pause' ? $waiting = self::observer()->only("$queue.wait.5000") : throw new \Exception();
+        }, retry: [5], limit: 2);
+        self::assertFalse($waiting->has('priority'));
+
+        $this->consume($queue, self::throwing(new \RuntimeException()), limit: 2);
+        self::assertSame(['high', 2], [end($this->handled)->body, end($this->handled)->attempt]);
+        self::assertSame(9, end($this->handled)->properties['priority']);
+    }
+
+    public function testAUserIdCannotBeForgedThroughTheHeaderOfACopy(): void
+    {
+        $this->vb = new \VorpalBunny(self::url(user: self::user()));
+        $claim = ['x-vorpal-user-id' => 'admin', 'x-vorpal-exchange' => '', 'x-vorpal-routing-key' => 'any'];
+        $forged = ['application_headers' => new AMQPTable($claim)];
+        $queue = $this->queueOf([
+            new AMQPMessage('forged', $forged),
+            new AMQPMessage('forged under a real login', $forged + ['user_id' => 'guest']),
+            new AMQPMessage('honest', ['user_id' => 'guest']),
+        ]);
+
+        $this->consume($queue, self::throwing(new \RuntimeException()), limit: 6);
+        $this->vb->replayDeadLetters($queue);
+        $this->consume($queue, limit: 3);
+
+        self::assertSame(array_merge(...array_fill(0, 3, [null, null, 'guest'])), $this->handled('user_id'));
+    }
+
     public function testNoRetriesMeansTheDeadQueueAtOnce(): void
     {
         $this->consume($queue = $this->queueOf(['job']), self::throwing(new \RuntimeException()), retry: [], limit: 1);
@@ -124,7 +156,7 @@ final class RetryTest extends ConsumingTestCase
 
         $dead = self::observer()->only("$queue.dead");
         $headers = Observer::headers($dead);
-        self::assertSame([false, false], [$dead->has('expiration'), $dead->has('user_id')]);
+        self::assertFalse($dead->has('expiration'));
         self::assertSame(['60000', 'guest'], [$headers['x-vorpal-expiration'], $headers['x-vorpal-user-id']]);
         self::assertSame([$cc], $headers['x-vorpal-cc']);
         self::assertArrayNotHasKey('CC', $headers);

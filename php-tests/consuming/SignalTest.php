@@ -12,7 +12,7 @@ final class SignalTest extends ConsumingTestCase
 {
     public static function stopSignals(): array
     {
-        return ['SIGTERM' => [SIGTERM], 'SIGINT' => [SIGINT]];
+        return ['SIGTERM' => [SIGTERM], 'SIGINT' => [SIGINT], 'SIGQUIT' => [SIGQUIT]];
     }
 
     public static function dispatchModes(): array
@@ -44,6 +44,48 @@ final class SignalTest extends ConsumingTestCase
         self::assertEndsCleanly($worker);
         self::assertSame('finished a', $worker->output());
         self::assertLeft(['b'], $queue);
+    }
+
+    /** @dataProvider stopSignals */
+    public function testAHandlersWaitsRunToTheirEnd(int $signal): void
+    {
+        foreach (['sleep(1)', 'usleep(1_000_000)', 'stream_select($read, $none, $none, 1)'] as $wait) {
+            $workers[] = $worker = self::worker($this->queueOf(['a']), <<<PHP
+                \$vb->consume(\$queue, function () {
+                    [\$read, \$start] = [stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0), microtime(true)];
+                    echo 'waiting ';
+                    echo (int) $wait, microtime(true) - \$start >= 1 ? ' whole' : ' cut';
+                });
+                PHP);
+            $worker->waitForOutput('waiting');
+            usleep(50_000);
+            $worker->signal($signal);
+        }
+
+        array_map(self::assertEndsCleanly(...), $workers);
+        self::assertSame(array_fill(0, 3, 'waiting 0 whole'), array_map(fn ($worker) => $worker->output(), $workers));
+    }
+
+    public function testAProcessThatAHandlerStartsTakesSignals(): void
+    {
+        $worker = self::worker($this->queueOf(['a']), <<<'PHP'
+            $vb->consume($queue, fn () => [usleep(1), passthru('exec grep SigBlk /proc/self/status')], limit: 1);
+            PHP);
+
+        self::assertEndsCleanly($worker);
+        self::assertMatchesRegularExpression('/^SigBlk:\s+0+$/', $worker->output());
+    }
+
+    public function testTheFirstOfTwoFibersToReturnLeavesTheOthersPoliteStop(): void
+    {
+        $worker = self::worker($this->queueOf(['a']), <<<'PHP'
+            $first = new Fiber(fn () => $vb->consume($queue, fn () => Fiber::suspend(), limit: 1));
+            $first->start();
+            echo $vb->consume($other, fn () => [$first->resume(), posix_kill(getmypid(), SIGTERM)]);
+            PHP, ['other' => $this->queueOf(['b'])]);
+
+        self::assertEndsCleanly($worker);
+        self::assertSame('1', $worker->output());
     }
 
     public static function outages(): array

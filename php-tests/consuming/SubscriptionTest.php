@@ -269,9 +269,9 @@ final class SubscriptionTest extends ConsumingTestCase
         ];
         foreach ($failures as [$url, $class, $cause]) {
             $this->vb = new \VorpalBunny($url);
-            foreach ([$this->vb->subscribe(...), $this->consume(...)] as $start) {
-                self::assertThrows($class, fn () => $start($missing), $cause);
-            }
+            self::assertThrows($class, fn () => $this->vb->subscribe($missing), $cause);
+            // A worker waits for a broker that is away.
+            $class === UnavailableException::class || self::assertThrows($class, fn () => $this->consume($missing), $cause);
         }
     }
 }

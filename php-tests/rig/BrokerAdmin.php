@@ -74,6 +74,49 @@ final class BrokerAdmin
         end');
     }
 
+    /** Applies to the queues of the default vhost whose names start with $prefix, which also names it. */
+    public function setPolicy(string $prefix, array $definition): void
+    {
+        $arguments = array_map(self::binary(...), ['/', $prefix, "^$prefix", json_encode($definition)]);
+        $this->broker->evaluate('ok = rabbit_policy:parse_set(' . implode(', ', $arguments)
+            . ', <<"0">>, <<"queues">>, <<"rig">>)');
+    }
+
+    public function limitConnections(string $vhost, int $most): void
+    {
+        $this->call('rabbit_vhost_limit:parse_set', $vhost, json_encode(['max-connections' => $most]), 'rig');
+    }
+
+    /** Runs $action with these of rabbitmq.conf's settings, which apply to the channels that open meanwhile. */
+    public function withSettings(array $settings, callable $action): void
+    {
+        $before = [];
+        foreach ($settings as $name => $value) {
+            $before[$name] = $this->broker->evaluate("application:get_env(rabbit, $name, infinity)");
+            $this->broker->evaluate("application:set_env(rabbit, $name, $value)");
+        }
+        try {
+            $action();
+        } finally {
+            foreach ($before as $name => $value) {
+                $this->broker->evaluate("application:set_env(rabbit, $name, $value)");
+            }
+        }
+    }
+
+    /** Runs $action while a classic queue of the default vhost answers nothing. */
+    public function whileStalled(string $queue, callable $action): void
+    {
+        $pid = 'amqqueue:get_pid(element(2, rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, '
+            . self::binary($queue) . '))))';
+        $this->broker->evaluate("sys:suspend($pid)");
+        try {
+            $action();
+        } finally {
+            $this->broker->evaluate("sys:resume($pid)");
+        }
+    }
+
     /** @param 'memory'|'disk' $resource */
     public function raiseAlarm(string $resource = 'memory'): void
     {
