@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Testing;
 
-use VorpalBunny\{FlushException, NackException, Publisher, RefusedException};
+use VorpalBunny\{Delivery, Dispatcher, FlushException, NackException, Publisher, RefusedException};
 use VorpalBunny\{UnavailableException, UnconfirmedException, UnroutableException};
 use VorpalBunny\Testing\{InMemoryPublisher, Message};
 use VorpalBunny\Tests\Rig\BrokerTestCase;
@@ -111,6 +111,28 @@ final class InMemoryPublisherTest extends BrokerTestCase
 
         self::assertTrue($this->fake->publish('', 'nowhere', '', mandatory: false));
         self::assertThrows(UnroutableException::class, fn () => $this->fake->publish('', 'nowhere', ''));
+    }
+
+    public function testADispatcherPublishesThroughItAndCanHandleWhatWasSent(): void
+    {
+        $heard = new \ArrayObject();
+        $events = (new Dispatcher($this->fake))->on('order.*', fn (Delivery $event) => $heard[] = $event->json());
+
+        $events->dispatch('order.paid', ['id' => 7], ['delay' => 1800]);
+
+        [$message] = $this->fake->published();
+        self::assertSame(['events', 'order.paid'], [$message->exchange, $message->routing_key]);
+        self::assertEquals(['delay' => 1800, 'content_type' => 'application/json'], $message->properties);
+        $events->handle($message->delivery());
+        self::assertSame([['id' => 7]], $heard->getArrayCopy());
+    }
+
+    /** A Dispatcher answers a 404 by declaring its exchange, which only a VorpalBunny can do. */
+    public function testADispatcherPassesOnItsFailure(): void
+    {
+        $this->fake->fail(RefusedException::class, code: 404);
+
+        self::assertThrows(RefusedException::class, fn () => (new Dispatcher($this->fake))->dispatch('order.paid'));
     }
 
     public static function badArguments(): array
