@@ -28,7 +28,14 @@ final class NodeLossTest extends TestCase
         $bunny->flush();
 
         $doomed->stop(SIGKILL);
-        $bunny->publish('', $queue, 'afterwards', ['delay' => 1]);
+        Wait::until(function () use ($bunny, $queue): bool {
+            try {
+                return $bunny->publish('', $queue, 'afterwards', ['delay' => 1]);
+            } catch (VorpalBunny\NackException) {
+                // RabbitMQ 3.10 nacks while a queue has no leader.
+                return false;
+            }
+        }, 'a new leader', 60);
 
         $arrived = [];
         Wait::until(function () use ($cluster, $queue, &$arrived): bool {

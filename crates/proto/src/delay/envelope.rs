@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::ladder::{Destination, EXIT_HEADER, FIRST_HEADER, Ladder, Prefix, rung_header};
+use super::ladder::{Destination, EXIT_HEADER, FIRST_HEADER, Ladder, Prefix, is_on_the_way_to, rung_header};
 use super::rungs::Steps;
 use crate::message::{
     DIRECT_REPLY_PREFIX, Delay, Delayed, MAX_EXPIRATION_MS, Message, Properties, Table, Value, check_properties_fit,
@@ -80,15 +80,17 @@ pub fn restore(properties: &mut Properties) {
         Some(Value::Table(own_deaths)) => own_deaths,
         _ => Table::default(),
     };
-    restore_deaths(headers, &exit, own_deaths);
+    restore_deaths(headers, exit.as_text().unwrap_or_default(), own_deaths);
     properties.headers.take_if(|headers| headers.0.is_empty());
 }
 
-/// `x-death` has the latest first: any deaths since the message arrived, then its exit, then its rungs.
-fn restore_deaths(headers: &mut Table, exit: &Value, mut own: Table) {
+/// Keeps the deaths since the message arrived, which come first, and those from before its delay.
+fn restore_deaths(headers: &mut Table, exit: &[u8], mut own: Table) {
     let mut deaths = take_deaths(headers);
-    let is_exit = |death: &Value| matches!(death, Value::Table(death) if death.get("queue") == Some(exit));
-    deaths.truncate(deaths.iter().position(is_exit).unwrap_or(deaths.len()));
+    deaths.retain(|death| {
+        let Value::Table(death) = death else { return true };
+        !death.get("queue").and_then(Value::as_text).is_some_and(|queue| is_on_the_way_to(exit, queue))
+    });
     let has_died_since = !deaths.is_empty();
     deaths.extend(take_deaths(&mut own));
     let is_still_true = |name: &[u8]| has_died_since && name.starts_with(b"x-last-death-");

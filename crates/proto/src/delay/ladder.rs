@@ -148,6 +148,17 @@ impl Ladder {
     }
 }
 
+/// Whether `queue` is that exit, or a rung of its ladder.
+pub(super) fn is_on_the_way_to(exit: &[u8], queue: &[u8]) -> bool {
+    let is_rung = || {
+        let (ladder, time) = queue.split_at(queue.iter().rposition(|byte| *byte == b'.')? + 1);
+        let rest =
+            exit.strip_prefix(ladder).filter(|rest| rest.starts_with(b"queue.") || rest.starts_with(b"exchange."));
+        rest.and(time.strip_suffix(b"ms")).map(|digits| digits.iter().all(u8::is_ascii_digit))
+    };
+    queue == exit || is_rung() == Some(true)
+}
+
 /// Is on each message that waits in the rung.
 pub(super) fn rung_header(rung: Rung) -> String {
     format!("x-vorpal-delay-{}ms", rung.milliseconds())

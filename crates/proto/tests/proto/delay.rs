@@ -172,8 +172,8 @@ proptest! {
             let mut headers = message.properties().headers.unwrap();
             prop_assert!(message.properties().expiration.is_none() && headers.get("x-death").is_none());
             let exit = headers.get("x-vorpal-delay-exit").unwrap().clone();
-            headers.set("x-death", Value::List(vec![death(exit), death(Value::text("a rung"))]));
-            headers.set("x-first-death-queue", Value::text("a rung"));
+            headers.set("x-death", Value::List(vec![death(Value::text("vorpal.delay.125ms")), death(exit)]));
+            headers.set("x-first-death-queue", Value::text("vorpal.delay.125ms"));
             arrived = Properties { headers: Some(headers), ..Properties::default() };
         }
         delay::restore(&mut arrived);
