@@ -1,10 +1,9 @@
 //! A request's deferred messages on one session: who deferred each, which failed, and how many may wait.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use vorpal_bunny_client::config::Config;
-use vorpal_bunny_client::session::{Backlog, Failure, PublishId, Session};
+use vorpal_bunny_client::session::{Backlog, ById, Failure, PublishId, Session};
 use vorpal_bunny_proto::{Error, Result};
 
 const WINDOW_MESSAGES: usize = 10_000;
@@ -35,7 +34,7 @@ pub struct Origin {
 pub struct Ledger {
     /// That of the deferring object with the longest timeout. It applies where no caller is waiting.
     pub most_patient: Arc<Config>,
-    undecided: BTreeMap<PublishId, Origin>,
+    undecided: ById<Origin>,
     /// They take room in the window until they are reported.
     failed: Vec<(Origin, Arc<Failure>)>,
     failed_bytes: usize,
@@ -43,7 +42,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(config: Arc<Config>) -> Self {
-        Self { most_patient: config, undecided: BTreeMap::new(), failed: Vec::new(), failed_bytes: 0 }
+        Self { most_patient: config, undecided: ById::default(), failed: Vec::new(), failed_bytes: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -54,7 +53,7 @@ impl Ledger {
         if self.undecided.is_empty() || config.call_timeout > self.most_patient.call_timeout {
             self.most_patient = config.clone();
         }
-        self.undecided.insert(id, origin);
+        self.undecided.push(id, origin);
     }
 
     /// Waits for the verdicts of the chosen messages.
@@ -68,7 +67,7 @@ impl Ledger {
     fn update(&mut self, session: &mut Session) -> Backlog {
         let (verdicts, backlog) = session.take_verdicts();
         for (id, verdict) in verdicts {
-            if let (Some(origin), Err(failure)) = (self.undecided.remove(&id), verdict) {
+            if let (Some(origin), Err(failure)) = (self.undecided.remove(id), verdict) {
                 self.failed_bytes += failure.message.record().len();
                 self.failed.push((origin, failure));
             }

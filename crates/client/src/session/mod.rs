@@ -1,5 +1,6 @@
 //! A session: the messages of one login, and what their senders are told, on whichever route.
 
+mod by_id;
 mod cool_off;
 mod defaults;
 mod drain;
@@ -13,6 +14,7 @@ mod tracker;
 mod verdict;
 mod waiting;
 
+pub use by_id::ById;
 pub use drain::Drain;
 pub use publishing::{Session, Status};
 pub use setups::Generation;

@@ -1,6 +1,5 @@
 //! Takes messages, gives each a handle, and finds out what became of it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -61,7 +60,7 @@ impl Session {
             state.tracker.give_up(&error, |other| other == id);
         }
         rest(&mut state);
-        state.tracker.verdicts.remove(&id).expect("it was answered or given up on")
+        state.tracker.take_verdict(id).expect("it was answered or given up on")
     }
 
     /// Takes the message, and promises nothing about it yet.
@@ -91,11 +90,7 @@ impl Session {
     /// Hands over the message's verdict. After an error it has none yet, and waiting again does not send it again.
     pub fn wait(&mut self, id: PublishId) -> Result<Verdict> {
         let (mut state, waited) = self.start_wait().until(self.shared.lock(), |state| !state.tracker.is_undecided(id));
-        state
-            .tracker
-            .verdicts
-            .remove(&id)
-            .ok_or_else(|| waited.expect_err("a wait that succeeds ends with the verdict"))
+        state.tracker.take_verdict(id).ok_or_else(|| waited.expect_err("a wait that succeeds ends with the verdict"))
     }
 
     /// Waits until `is_enough` says so of the backlog, or there is none. It gives up on no message that is unsent.
@@ -119,7 +114,7 @@ impl Session {
     }
 
     /// The verdicts that have been reached, and what is left.
-    pub fn take_verdicts(&mut self) -> (BTreeMap<PublishId, Verdict>, Backlog) {
+    pub fn take_verdicts(&mut self) -> (Vec<(PublishId, Verdict)>, Backlog) {
         let tracker = &mut self.shared.lock().tracker;
         (std::mem::take(&mut tracker.verdicts), tracker.backlog)
     }

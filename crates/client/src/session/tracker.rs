@@ -1,6 +1,6 @@
 //! Keeps track of a session's messages, from the moment it takes them until their verdicts are asked for.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -8,6 +8,7 @@ use vorpal_bunny_proto::Error;
 use vorpal_bunny_proto::message::Message;
 use vorpal_bunny_proto::outbox::Outbox;
 
+use super::by_id::ById;
 use super::verdict::{Failure, Verdict};
 use crate::link::PublishId;
 
@@ -24,12 +25,12 @@ pub struct Tracker {
     last_id: PublishId,
     /// A second handle on each message of the backlog. A caller whose time is up may have to report one that is in
     /// flight on another thread.
-    undecided: BTreeMap<PublishId, Message>,
+    undecided: ById<Message>,
     /// A message whose sender has the session to itself until the verdict, and so needs no second handle.
     lone: Option<PublishId>,
     pub backlog: Backlog,
     /// Each is kept until it is asked for.
-    pub verdicts: BTreeMap<PublishId, Verdict>,
+    pub verdicts: Vec<(PublishId, Verdict)>,
     /// Failures, oldest first. One that has been reported to its sender is dropped there, and gone from here.
     unheard: VecDeque<(Instant, Weak<Failure>)>,
     pub published: u64,
@@ -46,14 +47,14 @@ impl Tracker {
         if is_lone {
             self.lone = Some(self.last_id);
         } else {
-            self.undecided.insert(self.last_id, message.clone());
+            self.undecided.push(self.last_id, message.clone());
         }
         self.outbox.push(message, self.last_id);
         self.last_id
     }
 
     pub fn is_undecided(&self, id: PublishId) -> bool {
-        self.lone == Some(id) || self.undecided.contains_key(&id)
+        self.lone == Some(id) || self.undecided.contains(id)
     }
 
     /// Whether the backlog is more than the one message that a caller is publishing by itself.
@@ -81,9 +82,14 @@ impl Tracker {
     pub fn give_up(&mut self, error: &Error, chosen: impl Fn(PublishId) -> bool) {
         self.outbox.give_up(error, |parcel| chosen(parcel.id));
         self.collect();
-        for (id, message) in self.undecided.extract_if(.., |id, _| chosen(*id)).collect::<Vec<_>>() {
+        for (id, message) in self.undecided.take_all(chosen) {
             self.decide(id, message, Err(error.clone().unconfirmed()));
         }
+    }
+
+    pub fn take_verdict(&mut self, id: PublishId) -> Option<Verdict> {
+        let position = self.verdicts.iter().rposition(|(decided, _)| *decided == id)?;
+        Some(self.verdicts.swap_remove(position).1)
     }
 
     /// Takes the failures from before `moment` that are still unreported and have not been logged.
@@ -99,6 +105,7 @@ impl Tracker {
 
     /// Gives back memory. There is no backlog.
     pub fn shrink(&mut self) {
+        self.undecided.shrink();
         self.outbox.waiting.clear();
         self.outbox.waiting.shrink_to(4);
         self.outbox.finished.shrink_to(4);
@@ -117,7 +124,7 @@ impl Tracker {
     fn collect(&mut self) {
         let mut finished = std::mem::take(&mut self.outbox.finished);
         for (parcel, outcome) in finished.drain(..) {
-            if self.undecided.remove(&parcel.id).is_some() || self.lone == Some(parcel.id) {
+            if self.undecided.remove(parcel.id).is_some() || self.lone == Some(parcel.id) {
                 self.decide(parcel.id, parcel.message, outcome.map_err(|error| parcel.history.verdict(error)));
             }
         }
@@ -132,6 +139,6 @@ impl Tracker {
         if let (None, Err(failure)) = (self.lone.take_if(|lone| *lone == id), &verdict) {
             self.unheard.push_back((Instant::now(), Arc::downgrade(failure)));
         }
-        self.verdicts.insert(id, verdict);
+        self.verdicts.push((id, verdict));
     }
 }
