@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Once;
 
 use vorpal_bunny_client::net::tls;
+use vorpal_bunny_client::process;
 
 use crate::environment;
 
@@ -15,7 +16,8 @@ thread_local! {
 pub fn guard() {
     static REGISTERED: Once = Once::new();
     // SAFETY: the module is never unmapped, so the handlers stay valid.
-    REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) });
+    REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(after), Some(in_child)) });
+    process::remember_id();
 }
 
 extern "C" fn before() {
@@ -26,4 +28,9 @@ extern "C" fn before() {
 extern "C" fn after() {
     PAUSE.try_with(Cell::take).ok();
     environment::end_turn();
+}
+
+extern "C" fn in_child() {
+    process::remember_id();
+    after();
 }

@@ -53,7 +53,7 @@ pub fn take() -> Request {
 impl Request {
     /// A forked child finds this empty, so that it neither sends nor reports its parent's messages.
     pub fn deferred(&mut self) -> &mut Deferred {
-        let process = std::process::id();
+        let process = vorpal_bunny_client::process::id();
         if std::mem::replace(&mut self.deferring_process, process) != process {
             self.deferred = Deferred::default();
         }

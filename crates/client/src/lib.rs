@@ -16,6 +16,7 @@ pub mod consume;
 mod http;
 mod link;
 pub mod net;
+pub mod process;
 pub mod random;
 pub mod registry;
 pub mod session;

@@ -70,7 +70,7 @@ impl Registry {
 
     /// A forked child finds it empty. Dropping its parent's sessions writes nothing.
     fn shelf(&self) -> MutexGuard<'_, Shelf> {
-        let process = std::process::id();
+        let process = crate::process::id();
         let mut shelf = self.0.lock();
         if shelf.process != process {
             *shelf = Shelf { process, ..Shelf::default() };
