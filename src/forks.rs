@@ -1,4 +1,5 @@
-//! Makes `fork()` wait until no thread of ours is in OpenSSL or starting a name lookup, whose locks the child would inherit.
+//! Makes `fork()` wait until no thread of ours is in OpenSSL or starting a name lookup, whose locks the child would
+//! inherit, and tells the child that it is another process.
 
 use std::cell::Cell;
 use std::sync::Once;

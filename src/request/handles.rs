@@ -29,7 +29,7 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        with(|request| request.deferred_unchecked().forget_owner(self.0));
+        with(|request| request.deferred().forget_owner(self.0));
     }
 }
 
@@ -49,7 +49,7 @@ impl Scope {
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        with(|request| request.deferred_unchecked().close_scope(self.0));
+        with(|request| request.deferred().close_scope(self.0));
     }
 }
 

@@ -60,11 +60,6 @@ impl Request {
         &mut self.deferred
     }
 
-    /// For where a stale parent's state does no harm, which spares a system call.
-    pub(super) fn deferred_unchecked(&mut self) -> &mut Deferred {
-        &mut self.deferred
-    }
-
     pub fn count_published(&mut self, body_size: usize) {
         self.memory.count_message(body_size);
     }

@@ -63,11 +63,6 @@ impl Session {
         state.tracker.take_verdict(id).expect("it was answered or given up on")
     }
 
-    /// Takes the message, and promises nothing about it yet.
-    pub fn start(&mut self, message: Message) -> PublishId {
-        self.enqueue(&mut self.shared.lock(), message, false)
-    }
-
     /// Takes the message, and sends it soon whether or not anyone waits. What no one asks about goes to `log`.
     pub fn defer(&mut self, message: Message, log: Log) -> PublishId {
         let mut state = self.shared.lock();
@@ -85,12 +80,6 @@ impl Session {
             self.send_without_waiting(state);
         }
         id
-    }
-
-    /// Hands over the message's verdict. After an error it has none yet, and waiting again does not send it again.
-    pub fn wait(&mut self, id: PublishId) -> Result<Verdict> {
-        let (mut state, waited) = self.start_wait().until(self.shared.lock(), |state| !state.tracker.is_undecided(id));
-        state.tracker.take_verdict(id).ok_or_else(|| waited.expect_err("a wait that succeeds ends with the verdict"))
     }
 
     /// Waits until `is_enough` says so of the backlog, or there is none. It gives up on no message that is unsent.

@@ -1,4 +1,5 @@
-use std::sync::{Arc, Barrier};
+use std::net::TcpListener;
+use std::sync::{Arc, Barrier, LazyLock};
 use std::thread;
 
 use vorpal_bunny_client::config::{Arguments, Config};
@@ -7,11 +8,12 @@ use vorpal_bunny_proto::message::{Message, Properties};
 
 const THREADS: u64 = 16;
 
-/// Nothing here connects: one small deferred message only waits.
+/// It never answers, so a deferred message only waits.
+static SERVER: LazyLock<TcpListener> = LazyLock::new(|| TcpListener::bind("127.0.0.1:0").unwrap());
+
 fn config(number: usize) -> Arc<Config> {
-    Config::new(Arguments { host: "amqp://127.0.0.1:1", vhost: &format!("v{number}"), ..Arguments::default() })
-        .unwrap()
-        .into()
+    let host = &format!("amqp://{}", SERVER.local_addr().unwrap());
+    Config::new(Arguments { host, vhost: &format!("v{number}"), ..Arguments::default() }).unwrap().into()
 }
 
 #[test]
@@ -40,7 +42,7 @@ fn a_threads_deferred_messages_stay_its_own_while_all_evict() {
     let request = |size| {
         let message = Message::new(b"", b"key", true, &mut Properties::default(), &vec![0; size as usize]).unwrap();
         for number in 0..100 {
-            registry.with(&config(0), |session| session.start(message.clone()));
+            registry.with(&config(0), |session| session.defer(message.clone(), |_| {}));
             (1..5).for_each(|step| registry.with(&config(number + step), |_| {}));
         }
         let backlog = registry.with(&config(0), |session| session.take_verdicts().1);
