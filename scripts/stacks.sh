@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2034
 # Sourced: where the stacks and the products built for them are. A stack is a PHP and a RabbitMQ.
-#   forky   Debian forky's, in a tree of their own. It is the default, and the only one with the frameworks
+#   forky   Debian forky's, in a tree of their own. It is the default
+#   trixie  Debian trixie's, likewise. It is there for its older frameworks, and runs only their tests
 #   debian  the machine's own
 #   conda   conda-forge's PHP 8.5 and RabbitMQ 4.2, where micromamba is present
 
@@ -13,12 +14,21 @@ target=${CARGO_TARGET_DIR:-$root/target}
 gateway=${VB_GATEWAY:-$target/release/vorpal-bunny-gateway}
 
 # Debian releases, each installed in $cache/NAME by scripts/install-tree. To add one, name it here.
-trees=(forky)
+trees=(forky trixie)
 stacks=("${trees[@]}" debian)
 if command -v micromamba >/dev/null; then
     stacks+=(conda)
 fi
 default_stack=${stacks[0]}
+
+# Usage: runs_on STACK FOLDER
+# Whether a folder of php-tests belongs on a stack. Only the trees have the frameworks.
+runs_on() {
+    case $2 in
+        symfony | laravel | monolog) is_tree "$1" ;;
+        *) [[ $1 != trixie ]] ;;
+    esac
+}
 
 is_tree() {
     [[ " ${trees[*]} " == *" $1 "* ]]
