@@ -50,6 +50,6 @@ final class ByteBudgetTest extends GatewayTestCase
 
         self::assertSame([0], array_unique(array_map(fn (Process $worker) => $worker->wait(90), $workers)));
         self::assertLessThan($limit + (24 << 20), Memory::of($pid, 'VmHWM'));
-        Wait::until(fn () => Memory::of($pid) < $idle + (20 << 20), 'the memory to be given back', 5);
+        Wait::until(fn () => Memory::of($pid) < $idle + (28 << 20), 'the memory to be given back', 5);
     }
 }

@@ -72,6 +72,22 @@ final class ShutdownTest extends GatewayTestCase
         self::assertEquals(range(1, 40), self::observer()->bodies($queue));
     }
 
+    public function testARequestThatOutlastsTheWaitForALullIsToldOfNoReplyAndIsNotSentAgain(): void
+    {
+        [$gateway, $queue] = [new Gateway(holdSocket: true), $this->queue()];
+        $script = Php::start('(new VorpalBunny($url))->request("", $queue, "unanswered", timeout: 60);', [
+            'url' => $gateway->url(),
+            'queue' => $queue,
+        ]);
+        self::observer()->waitForCount($queue, 1);
+
+        self::assertTakes(20, 25, $gateway->restart(...));
+
+        $script->wait();
+        self::assertMatchesRegularExpression('/NoReplyException.*the gateway is stopping/', $script->errors());
+        self::assertQueueHolds(['unanswered'], $queue);
+    }
+
     private static function terminate(Gateway $gateway): void
     {
         $gateway->process->signal(SIGTERM);

@@ -10,6 +10,11 @@ use VorpalBunny\Tests\Rig\{Gateway, Wait};
 /** OAuth tokens as passwords. The broker here knows each as a plain password, and so never ends one itself. */
 final class TokenTest extends GatewayTestCase
 {
+    /**
+     * Before 4.1, RabbitMQ takes a login of 4,096 bytes at most.
+     *
+     * @group one-stack
+     */
     public function testATokenOf7000BytesLogsIn(): void
     {
         self::broker()->admin()->addUser($user = self::name('user'), $token = self::token(3600, 7000));

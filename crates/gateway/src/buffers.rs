@@ -6,40 +6,44 @@
 
 use std::cell::RefCell;
 use std::io;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use memmap2::{Advice, MmapMut};
 
-const MAX_SPARE_BYTES: usize = 16 << 20;
+const MAX_SPARE_BYTES: usize = 12 << 20;
+const SPARE_TIME: Duration = Duration::from_secs(30);
+/// A spare buffer serves a request that is this many times smaller at most.
+const MAX_OVERSIZE: usize = 4;
 
 thread_local! {
-    /// Each has been written nearly to its end, and comes with whether it has sat out a sweep.
-    static SPARE: RefCell<Vec<(MmapMut, bool)>> = const { RefCell::new(Vec::new()) };
+    /// Each with when it was last used.
+    static SPARE: RefCell<Vec<(MmapMut, Instant)>> = const { RefCell::new(Vec::new()) };
 }
 
 pub struct MappedBuffer {
     /// None only while it is being dropped.
     pages: Option<MmapMut>,
     length: usize,
-    is_reused: bool,
+    reused_bytes: usize,
 }
 
 impl MappedBuffer {
     pub fn with_capacity(capacity: usize) -> io::Result<Self> {
-        let fits = |(pages, _): &mut (MmapMut, bool)| (capacity..capacity + capacity / 4).contains(&pages.len());
+        let fits = |(pages, _): &mut (MmapMut, Instant)| (capacity..=capacity * MAX_OVERSIZE).contains(&pages.len());
         if let Some((pages, _)) = SPARE.with_borrow_mut(|spare| spare.extract_if(.., fits).next()) {
-            return Ok(Self { pages: Some(pages), length: 0, is_reused: true });
+            return Ok(Self { reused_bytes: pages.len(), pages: Some(pages), length: 0 });
         }
         // A little more than is needed lets the buffer serve a slightly larger request later.
         let pages = MmapMut::map_anon(capacity + capacity / 16)?;
         // With huge pages the first byte would take 2 MB. A kernel without them refuses the advice.
         pages.advise(Advice::NoHugePage).ok();
-        Ok(Self { pages: Some(pages), length: 0, is_reused: false })
+        Ok(Self { pages: Some(pages), length: 0, reused_bytes: 0 })
     }
 
-    /// Whether its memory is in use already, however little has been written.
-    pub fn is_reused(&self) -> bool {
-        self.is_reused
+    /// The memory that it takes before anything is written, because an earlier request has used it.
+    pub fn reused_bytes(&self) -> usize {
+        self.reused_bytes
     }
 
     /// Panics beyond the capacity.
@@ -62,11 +66,12 @@ impl AsRef<[u8]> for MappedBuffer {
 
 impl Drop for MappedBuffer {
     fn drop(&mut self) {
-        let Some(pages) = self.pages.take().filter(|pages| self.length > pages.len() / 2) else { return };
-        let keep = |spare: &RefCell<Vec<(MmapMut, bool)>>| {
+        let Some(pages) = self.pages.take().filter(|pages| pages.len() <= MAX_SPARE_BYTES) else { return };
+        let keep = |spare: &RefCell<Vec<(MmapMut, Instant)>>| {
             let mut spare = spare.borrow_mut();
-            if spare.iter().map(|(pages, _)| pages.len()).sum::<usize>() + pages.len() <= MAX_SPARE_BYTES {
-                spare.push((pages, false));
+            spare.push((pages, Instant::now()));
+            while spare.iter().map(|(pages, _)| pages.len()).sum::<usize>() > MAX_SPARE_BYTES {
+                spare.remove(0);
             }
         };
         // The thread may be ending.
@@ -74,7 +79,7 @@ impl Drop for MappedBuffer {
     }
 }
 
-/// Gives back the spare buffers that no request has wanted since the last sweep.
-pub fn sweep() {
-    SPARE.with_borrow_mut(|spare| spare.retain_mut(|(_, was_swept)| !std::mem::replace(was_swept, true)));
+/// Gives back the spare buffers that no request has wanted lately.
+pub fn sweep(now: Instant) {
+    SPARE.with_borrow_mut(|spare| spare.retain(|(_, last_used)| now < *last_used + SPARE_TIME));
 }

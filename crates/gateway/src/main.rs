@@ -90,6 +90,6 @@ async fn sweep(gateway: Rc<Gateway>) {
         tokio::time::sleep(SWEEP_INTERVAL).await;
         gateway.sessions.sweep(Instant::now(), |upstream| upstream.has_ended());
         gateway.upstreams.sweep(Instant::now());
-        buffers::sweep();
+        buffers::sweep(Instant::now());
     }
 }

@@ -38,10 +38,8 @@ pub async fn read_body(gateway: &Gateway, token: &str, mut body: Incoming) -> Re
         _ => MappedBuffer::with_capacity(capacity).ok().map(BodyBuffer::Mapped),
     };
     let (mut kept, mut size) = (buffer.map(|buffer| (buffer, held)), 0);
-    if let Some((BodyBuffer::Mapped(buffer), held)) = &mut kept
-        && buffer.is_reused()
-    {
-        held.grow_to(promised);
+    if let Some((BodyBuffer::Mapped(buffer), held)) = &mut kept {
+        held.grow_to(buffer.reused_bytes());
     }
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|_| Error::invalid("the request's body is cut short"))?;

@@ -30,6 +30,8 @@ const MAX_PROBE_CLIENTS: usize = 256;
 const MAX_BUFFER: usize = 128 << 10;
 const LULL_TIMEOUT: Duration = Duration::from_secs(20);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How much of that a request gets for its reply. Every other worker is waiting for the next gateway meanwhile.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 /// At shutdown, what a new client is given to open its session. Until it has one, it does not try again.
 const OPENING_TIME: Duration = Duration::from_millis(250);
 /// `system.describe` and `open`.
@@ -49,7 +51,10 @@ pub async fn serve(listeners: Vec<Listener>, gateway: &Rc<Gateway>, stop: impl F
     gateway.workload.is_closing.set(true);
     accepting.shutdown().await;
     stopping.send_replace(());
-    timeout(DRAIN_TIMEOUT, stopping.closed()).await.ok();
+    if timeout(REPLY_TIMEOUT, stopping.closed()).await.is_err() {
+        gateway.upstreams.end_requests(&Error::unreachable("the gateway is stopping"));
+        timeout(DRAIN_TIMEOUT - REPLY_TIMEOUT, stopping.closed()).await.ok();
+    }
 }
 
 async fn accept_clients(listener: Listener, gateway: Rc<Gateway>, stopping: watch::Sender<()>) {

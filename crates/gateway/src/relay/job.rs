@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
-use vorpal_bunny_proto::Result;
 use vorpal_bunny_proto::amqp::{Method, ReplyMessage};
 use vorpal_bunny_proto::jsonrpc::additions::ReportedFailure;
 use vorpal_bunny_proto::message::Message;
+use vorpal_bunny_proto::{Error, Result};
 
 use crate::budget::HeldBytes;
 
@@ -18,6 +18,8 @@ pub enum Job {
     /// Answered with none where the broker closed the connection over this call or over something else in flight.
     Call(Method, Caller<Result<Option<Method>>>),
     Request(Message, HeldBytes, Caller<RequestOutcome>),
+    /// Ends every request that is waiting, with this as the reason.
+    EndRequests(Error),
     Ping(Caller<Result<()>>),
 }
 

@@ -72,6 +72,10 @@ impl Relay {
             Job::Publish(messages, held, caller) => self.batches.push(messages, held, caller),
             Job::Call(method, caller) => self.calls.push(method, caller),
             Job::Request(request, held, caller) => self.requests.push(request, held, caller),
+            Job::EndRequests(reason) => {
+                self.requests.give_up(&reason, |_| true);
+                self.requests.fail_waiting(&reason, |_| true);
+            }
             Job::Ping(caller) => self.pings.waiting.push(caller),
         }
     }

@@ -70,6 +70,10 @@ impl Upstream {
         outcome
     }
 
+    pub fn end_requests(&self, reason: Error) {
+        self.jobs.send(Job::EndRequests(reason)).ok();
+    }
+
     pub async fn ping(&self, limit: TimeLimit) -> Result<()> {
         self.submit(limit, Job::Ping).await.expect(ALWAYS_ANSWERED)
     }

@@ -97,6 +97,10 @@ impl Upstreams {
         });
     }
 
+    pub fn end_requests(&self, reason: &Error) {
+        self.by_access.borrow().values().for_each(|entry| entry.upstream.end_requests(reason.clone()));
+    }
+
     pub async fn close_all(&self) {
         let closing: Vec<_> = self
             .by_access
