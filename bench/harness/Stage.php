@@ -114,6 +114,7 @@ final class Stage
             $figures[$name] = (Cpu::microseconds($pid) - $before[$name]) / $count;
         }
         $this->verify($queue, $leavesMessages ? $count : 0);
+        $this->arrived += $leavesMessages ? 0 : $count;
         return $figures;
     }
 

@@ -7,7 +7,7 @@ namespace VorpalBunny\Tests\Chaos;
 use Random\Randomizer;
 use VorpalBunny\Delivery;
 
-/** Answers each request twice, and without its correlation id, so that only the reply's address can tell them apart. */
+/** Answers each request twice, the second time without its correlation id, while its caller may be asking again. */
 final class ReplyWorker extends Worker
 {
     public function declare(): void
@@ -23,7 +23,7 @@ final class ReplyWorker extends Worker
                 return;
             }
             try {
-                $this->bunny->publish('', $request->properties['reply_to'], md5($request->body));
+                $request->reply(md5($request->body));
                 $this->bunny->publish('', $request->properties['reply_to'], md5($request->body));
             } catch (\VorpalBunny\Exception) {
                 // The job is done, and its caller will be told that no reply came.

@@ -66,6 +66,18 @@ final class RequestTest extends BrokerTestCase
         self::assertLessThanOrEqual(20_000, $later['expiration']);
     }
 
+    /** @dataProvider routes */
+    public function testAWorkerOfOursReplies(Route $route): void
+    {
+        $worker = Php::start(<<<'PHP'
+            (new VorpalBunny($url))->consume($queue, fn ($request) => $request->reply("[$request->body]"), limit: 2);
+            PHP, ['url' => self::url(), 'queue' => $queue = $this->queue()]);
+        $ask = fn (string $body) => (new VorpalBunny(self::url($route)))->request('', $queue, $body, timeout: 20);
+
+        self::assertSame(['[one]', '[two]'], [$ask('one')->body, $ask('two')->body]);
+        self::assertSame([0, ''], [$worker->wait(), $worker->errors()]);
+    }
+
     public static function correlations(): iterable
     {
         return self::onEachRoute(['repeated' => ['["correlation_id" => "always the same"]'], 'left out' => ['[]']]);
