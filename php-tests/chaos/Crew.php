@@ -27,7 +27,7 @@ final class Crew
         [$queues, $journals] = [[], []];
         foreach ($kinds as $kind) {
             $queue = (new \ReflectionClass($kind))->getShortName() . '-' . bin2hex(random_bytes(4));
-            (new $kind(new \VorpalBunny("amqp://{$cluster->hosts()}", call_timeout: 30), $queue))->declare();
+            (new $kind("amqp://{$cluster->hosts()}?call_timeout=30", $queue))->declare();
             $this->publishEveryFate($queue, $ledger);
             $journals[$queue] = new Journal($journal = Sandbox::newDirectory('journal'));
             $queues[] = compact('kind', 'queue', 'journal');

@@ -37,7 +37,7 @@ final class Supervisor
     public static function work(string $address, int $seed, string $kind, string $queue, string $journal): void
     {
         try {
-            (new $kind(new \VorpalBunny($address), $queue))
+            (new $kind($address, $queue))
                 ->run(new Handler(new Journal($journal)), new Randomizer(new Mt19937($seed)));
         } catch (\VorpalBunny\Exception) {
             exit(self::BROKER_TROUBLE);

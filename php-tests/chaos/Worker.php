@@ -11,8 +11,11 @@ abstract class Worker
 {
     protected const RETRY = [0.2, 1];
 
-    final public function __construct(protected readonly \VorpalBunny $bunny, protected readonly string $queue)
+    protected readonly \VorpalBunny $bunny;
+
+    final public function __construct(protected readonly string $address, protected readonly string $queue)
     {
+        $this->bunny = new \VorpalBunny($address);
     }
 
     abstract public function declare(): void;
