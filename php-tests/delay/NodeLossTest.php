@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Delay;
 
+use PhpAmqpLib\Exception\AMQPExceptionInterface;
 use PHPUnit\Framework\TestCase;
 use VorpalBunny;
 use VorpalBunny\Tests\Rig\{Cluster, Wait};
@@ -36,10 +37,19 @@ final class NodeLossTest extends TestCase
                 return false;
             }
         }, 'a new leader', 60);
+        // What RabbitMQ 3.10 first dead-letters to a queue just as that loses its leader waits for the node's return.
+        $survivor = $cluster->nodes[(int) ($doomed === $cluster->nodes[0])];
+        if (str_starts_with($survivor->evaluate('rabbit_misc:version()'), '"3.')) {
+            $cluster->heal();
+        }
 
         $arrived = [];
         Wait::until(function () use ($cluster, $queue, &$arrived): bool {
-            $arrived += array_flip($cluster->observer()->bodies($queue));
+            try {
+                $arrived += array_flip($cluster->observer()->bodies($queue));
+            } catch (AMQPExceptionInterface) {
+                // The destination may have been led by that node too.
+            }
             return count($arrived) === 102;
         }, 'every message', 60);
         self::assertArrayHasKey('afterwards', $arrived);

@@ -67,6 +67,22 @@ final class TokenTest extends BrokerTestCase
         self::assertSame($route === Route::Amqp ? 1 : 2, end($opened));
     }
 
+    public function testAConsumerOutlivesItsFirstTokenWhileItWorksOnAMessage(): void
+    {
+        [$user, $queue] = [self::name('app'), $this->queue()];
+        self::observer()->publish($queue, ['slow', 'next']);
+        $file = self::file(self::token($user, $expiry = time() + 4));
+        $jobs = (new VorpalBunny("amqp://$user@127.0.0.1?password_file=$file"))->subscribe($queue);
+        $slow = $jobs->next(15);
+
+        file_put_contents($file, self::token($user));
+        time_sleep_until($expiry + 1.5);
+
+        self::assertTrue($slow->isLive());
+        $slow->ack();
+        self::assertSame('next', $jobs->next(15)->body);
+    }
+
     /** @dataProvider routes */
     public function testAReplacedTokenKeepsNoConnection(Route $route): void
     {
