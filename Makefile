@@ -28,13 +28,11 @@ chaos:
 	$(build_for_stack)
 	for name in $(or $(ONLY),publishing consuming delays); do scripts/chaos --campaign=$$name $(SEED:%=--seed=%) || exit; done
 
-# Memcheck takes a hash inside ring for uninitialised, and with it every TLS key and record.
 valgrind: export VB_STACK = debian
 valgrind:
 	scripts/install-prerequisites test valgrind
 	scripts/build debian
-	for tests in publishing deferred consuming gateway faults; do scripts/valgrind php-tests/$$tests || exit; done
-	VALGRIND_OPTS=--undef-value-errors=no scripts/valgrind php-tests/tls
+	for tests in publishing deferred consuming gateway faults tls; do scripts/valgrind php-tests/$$tests || exit; done
 
 clean:
 	rm -rf target crates/*/fuzz/target dist
