@@ -66,7 +66,8 @@ final class DeliveryLimitTest extends ConsumingTestCase
         self::assertThrows(NackException::class, fn () => $this->consume($queue), 'crashed', 'stays in its queue');
 
         self::assertSame([], $this->handled);
-        self::assertFalse(self::observer()->only($queue)->isRedelivered(), 'Its count of returns starts again');
+        $headers = self::observer()->only($queue)->get('application_headers')->getNativeData();
+        self::assertLessThan(2, $headers['x-acquired-count'] ?? $headers['x-delivery-count'] ?? 0);
     }
 
     public function testACopyThatIsRefusedAgainAndAgainLosesNothing(): void

@@ -37,7 +37,7 @@ final class LeakTest extends ConsumingTestCase
     public static function fatalErrors(): array
     {
         return [
-            'memory_limit in next()' => ['ini_set("memory_limit", "4M"); $vb->subscribe($queue)->next(10);'],
+            'memory_limit in next()' => ['ini_set("memory_limit", "6M"); $vb->subscribe($queue)->next(10);'],
             'while consume() is suspended' => [<<<'PHP'
                 $fiber = new Fiber(fn () => $vb->consume($queue, fn () => Fiber::suspend()));
                 $fiber->start();

@@ -115,6 +115,30 @@ final class PrefetchTest extends ConsumingTestCase
         self::assertNotContains(true, $this->handled('redelivered'));
     }
 
+    public static function burstsOfAcks(): array
+    {
+        return [
+            'a batch' => ['$vb->consumeBatch($queue, fn () => null, size: 300, wait: 10, limit: 300);'],
+            'get()' => ['array_map(fn ($job) => $job->ack(), array_map(fn () => $vb->get($queue), range(1, 300)));'],
+            'a paused subscription' => [<<<'PHP'
+                $subscription = $vb->subscribe($queue);
+                $jobs = array_map(fn () => $subscription->next(10), range(1, 300));
+                $subscription->pause();
+                array_map(fn ($job) => $job->ack(), $jobs);
+                PHP],
+        ];
+    }
+
+    /** @dataProvider burstsOfAcks */
+    public function testAcksJustBeforeTheEndAllReachAQuorumQueue(string $code): void
+    {
+        $queue = $this->queueOf(self::numbers(1, 400), self::QUORUM);
+
+        self::assertSame(0, self::worker($queue, $code)->wait());
+
+        self::assertLeft(self::numbers(301, 400), $queue);
+    }
+
     public function testThirtyRunsOfOneMessageLoseNothing(): void
     {
         $queue = $this->queueOf(self::numbers(1, 100), self::QUORUM + ['x-delivery-limit' => 1]);

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use vorpal_bunny_proto::amqp::Method;
-use vorpal_bunny_proto::consume::Delivery;
+use vorpal_bunny_proto::consume::{Delivery, Settlement};
 use vorpal_bunny_proto::retry::Disposal;
 use vorpal_bunny_proto::{Error, Result, topology};
 
@@ -27,6 +27,17 @@ pub fn replace_waiting(settler: &mut Settler, chosen: fn(&Delivery) -> bool, dea
         let Some(delivery) = waiting else { return Ok(()) };
         settler.dispose(&mut delivery.into(), Disposal::Renew(None), deadline)?;
     }
+}
+
+/// Makes sure that the queues have had every settlement, at the price of fetching and releasing one message of each.
+pub fn flush_settlements(settler: &mut Settler, deadline: Instant) -> Result<()> {
+    let queues = settler.driver.state()?.receiver.unflushed_queues();
+    for queue in queues {
+        if let Some(delivery) = settler.driver.fetch(&queue, deadline)? {
+            settler.dispose(&mut delivery.into(), Disposal::Settle(Settlement::Release), deadline)?;
+        }
+    }
+    Ok(())
 }
 
 /// Releases all that a listing holds. It returns once the letters are back, so that the next listing finds them all.

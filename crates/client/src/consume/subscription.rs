@@ -10,7 +10,7 @@ use vorpal_bunny_proto::topology::{self, Binding};
 use vorpal_bunny_proto::{Error, Kind, Quoted, Result};
 
 use super::driver::{Driver, SHORT_TICK, State};
-use super::giving_back::{give_back, restore_listed};
+use super::giving_back::{flush_settlements, give_back, restore_listed};
 use super::screen::{Next, Screen};
 use super::settler::{Held, Settler};
 use super::upkeep::Upkeep;
@@ -299,6 +299,7 @@ impl Subscription {
         } else {
             self.give_back(deadline)
         }
+        .and_then(|()| flush_settlements(&mut self.settler, deadline))
         .ok();
         self.settler.driver.close(deadline);
     }

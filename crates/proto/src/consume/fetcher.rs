@@ -7,21 +7,30 @@ use std::sync::Arc;
 
 use super::calls::JobId;
 use super::delivery::{Delivery, DeliveryId, Settlement};
+use super::unflushed::Unflushed;
 use crate::Result;
 use crate::amqp::{CallChannel, Connection, Event, Method};
 
 pub struct Fetcher {
     channel: CallChannel,
-    queue: Arc<[u8]>,
+    pub queue: Arc<[u8]>,
     asked: Option<JobId>,
     /// The job that opened the channel, which no other opening shares.
     opening: Option<JobId>,
     unsettled: usize,
+    pub unflushed: Unflushed,
 }
 
 impl Fetcher {
     pub fn new(channel: u16) -> Self {
-        Self { channel: CallChannel::new(channel), queue: Arc::default(), asked: None, opening: None, unsettled: 0 }
+        Self {
+            channel: CallChannel::new(channel),
+            queue: Arc::default(),
+            asked: None,
+            opening: None,
+            unsettled: 0,
+            unflushed: Unflushed::default(),
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -29,12 +38,12 @@ impl Fetcher {
     }
 
     pub fn can_serve(&self, queue: &[u8]) -> bool {
-        self.asked.is_none() && (self.unsettled == 0 || *self.queue == *queue)
+        self.asked.is_none() && ((self.unsettled == 0 && !self.unflushed.is_at_risk()) || *self.queue == *queue)
     }
 
     pub fn ask(&mut self, connection: &mut Connection, job: JobId, queue: &[u8]) {
         self.channel.send(connection, &Method::Get { ticket: 0, queue: queue.into(), no_ack: false });
-        (self.queue, self.asked) = (queue.into(), Some(job));
+        (self.queue, self.asked, self.unflushed) = (queue.into(), Some(job), Unflushed::default());
         self.opening.get_or_insert(job);
     }
 
@@ -59,5 +68,6 @@ impl Fetcher {
     pub fn settle(&mut self, connection: &mut Connection, id: DeliveryId, settlement: Settlement) {
         connection.send(id.channel, &settlement.method(id.tag));
         self.unsettled -= 1;
+        self.unflushed.count();
     }
 }

@@ -26,6 +26,7 @@ mod receiver;
 mod resize;
 mod supply;
 mod turn;
+mod unflushed;
 mod window;
 
 pub use calls::JobId;

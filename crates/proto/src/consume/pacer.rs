@@ -89,7 +89,7 @@ impl Pacer {
         // What the old consumer holds counts towards a ceiling. The last step takes all that is left of it.
         let step = prefetch.saturating_mul(GROWTH);
         let step = self.ceiling.filter(|ceiling| step > ceiling / GROWTH).unwrap_or(step);
-        let wider = step.min(fitting).min(self.room(prefetch.into(), left.saturating_sub(prefetch.into())));
+        let wider = step.min(fitting).min(self.room(prefetch.into(), left.saturating_sub(u64::from(prefetch) + 1)));
         (self.until_widening == 0 && wider / 2 >= prefetch).then_some(wider)
     }
 

@@ -1,6 +1,7 @@
 //! The state of one subscription, across its connections.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::calls::{Calls, JobId};
@@ -299,6 +300,15 @@ impl Receiver {
             None => self.fetchers[position - self.queues.len()].settle(connection, id, settlement),
         }
         true
+    }
+
+    /// The queues for which a close might lose settlements. A stream keeps none.
+    pub fn unflushed_queues(&self) -> Vec<Arc<[u8]>> {
+        let is_at_risk = |supply: &Supply| supply.window.unflushed.is_at_risk();
+        let consumed =
+            self.queues.iter().filter(|channel| !channel.is_stream && channel.supply.as_ref().is_some_and(is_at_risk));
+        let fetched = self.fetchers.iter().filter(|fetcher| fetcher.unflushed.is_at_risk());
+        consumed.map(|channel| &channel.queue.name).chain(fetched.map(|fetcher| &fetcher.queue)).cloned().collect()
     }
 
     // Jobs, whose answers come later.

@@ -7,7 +7,8 @@ use super::delivery::{Delivery, DeliveryId, Settlement};
 use super::inbox::Inbox;
 use super::pacer::{MOST_BYTES, Pacer};
 use super::resize::{Goal, Resize, Resized};
-use super::window::Window;
+use super::unflushed::Unflushed;
+use super::window::{Consumer, Window};
 use crate::amqp::{Connection, Method};
 
 /// A message that has waited this long in the inbox is better off with another worker.
@@ -156,13 +157,15 @@ impl Supply {
     pub fn settle(&mut self, connection: &mut Connection, id: DeliveryId, settlement: Settlement, left: u64) {
         // Settling makes room for another message, so a consumer that is to get no more is cancelled first.
         let has_enough = left == 0 || (self.sizing == Sizing::FollowsWork && self.inbox.len() as u64 >= left);
-        if has_enough {
+        let makes_room = |current: Consumer| current.serial == id.consumer || !current.is_full();
+        if has_enough && (left == 0 || self.window.successor.is_some() || self.window.current.is_some_and(makes_room)) {
             self.window.cancel_all(connection);
         } else if self.window.successor.is_some() && self.window.current.is_some_and(|old| old.serial == id.consumer) {
             self.window.hand_over(connection);
         }
         connection.send(id.channel, &settlement.method(id.tag));
         self.window.count_settlement(id.consumer);
+        self.window.unflushed.count();
         self.census.forget();
         self.census.expects_return |= matches!(settlement, Settlement::Requeue | Settlement::Release);
         self.in_hand -= 1;
@@ -201,6 +204,10 @@ impl Supply {
         }
         if u64::from(current.prefetch) >= left.saturating_add(self.in_hand as u64) {
             return Some(Goal::Fill);
+        }
+        // The last message gets a consumer of its own, whose cancel flushes the settlements of all the others.
+        if current.prefetch > Unflushed::HARMLESS && u64::from(current.prefetch) + 1 == left && self.in_hand == 0 {
+            return Some(Goal::Narrow(1));
         }
         // A caller that is gathering several has its needs met by `feed_holder`.
         let wanted = self.pacer.wanted(current.prefetch, left, front.is_suspect()).filter(|_| self.in_hand == 0)?;

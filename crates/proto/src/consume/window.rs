@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::unflushed::Unflushed;
 use crate::amqp::{Connection, Method};
 use crate::message::Table;
 
@@ -36,6 +37,7 @@ pub struct Window {
     unanswered_cancels: u32,
     barriers_sent: u64,
     pub barriers_passed: u64,
+    pub unflushed: Unflushed,
 }
 
 impl Window {
@@ -51,6 +53,7 @@ impl Window {
             unanswered_cancels: 0,
             barriers_sent: 0,
             barriers_passed: 0,
+            unflushed: Unflushed::default(),
         }
     }
 
@@ -144,6 +147,7 @@ impl Window {
         if let Some(consumer) = consumer {
             connection.send(self.channel, &Method::Cancel { consumer: tag(consumer.serial), nowait: false });
             self.unanswered_cancels += 1;
+            self.unflushed = Unflushed::default();
         }
     }
 
