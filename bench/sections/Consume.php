@@ -18,6 +18,9 @@ final class Consume extends Section
     private const POLLING = 'ext-amqp, basic.get';
     private const CONSUME = 'consume()';
     private const LISTEN = 'listen(), 200 patterns';
+    private const SEVERAL = 'consume(), last of 3 queues';
+    private const BATCHES = 'consumeBatch()';
+    private const OWN_LOOP = 'subscribe(), prefetch 500';
 
     private string $queue;
     private int $handled;
@@ -33,6 +36,9 @@ final class Consume extends Section
             self::PREFETCHING => [$this->prefetch(...), 4],
             self::CONSUME => [$this->consume(...), 4],
             self::LISTEN => [$this->listen(...), 4],
+            self::SEVERAL => [$this->consumeSeveral(...), 4],
+            self::BATCHES => [$this->consumeBatches(...), 4],
+            self::OWN_LOOP => [$this->subscribe(...), 4],
         ];
         [$rows, $ratios] = [[], []];
         foreach ([Payload::Small, Payload::Medium, Payload::Large] as $payload) {
@@ -43,6 +49,8 @@ final class Consume extends Section
             $ratios[] = $ratio(self::CONSUME, self::PREFETCHING, '1');
             $ratios[] = $ratio(self::CONSUME, self::POLLING, '10');
             $ratios[] = $ratio(self::LISTEN, self::CONSUME, '0.9');
+            $ratios[] = $ratio(self::SEVERAL, self::CONSUME, '1');
+            $ratios[] = $ratio(self::BATCHES, self::CONSUME, '1');
         }
         $this->report->text("## Consuming\n\nMessages a second out of a full classic queue, from the first handler's"
             . " call to the last. Each is acked. VorpalBunny's settings are the defaults.");
@@ -95,6 +103,31 @@ final class Consume extends Section
     {
         $bunny = new \VorpalBunny(Stage::AMQP);
         $bunny->consume($this->queue, $this->handler($bunny, $count));
+    }
+
+    private function consumeSeveral(int $count): void
+    {
+        $bunny = new \VorpalBunny(Stage::AMQP);
+        array_map($bunny->declareQueue(...), $empty = ['bench.urgent', 'bench.high']);
+        $bunny->consume([...$empty, $this->queue], $this->handler($bunny, $count));
+    }
+
+    private function consumeBatches(int $count): void
+    {
+        $bunny = new \VorpalBunny(Stage::AMQP);
+        $handler = $this->handler($bunny, $count);
+        // A whole batch arrives before the first handler's call, so this clock starts before connecting.
+        $start = hrtime(true);
+        $bunny->consumeBatch($this->queue, fn (array $batch) => array_map($handler, $batch), limit: $count);
+        $this->firstAt = $start;
+    }
+
+    private function subscribe(int $count): void
+    {
+        for ($subscription = (new \VorpalBunny(Stage::AMQP))->subscribe($this->queue, 500); $count--; $delivery->ack()) {
+            $this->handle(($delivery = $subscription->next())->body);
+        }
+        $subscription->close();
     }
 
     private function listen(int $count): void

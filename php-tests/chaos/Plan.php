@@ -26,7 +26,12 @@ final class Plan
     {
         return [
             'publishing' => new self([OurVisit::class], [], 54, 100_000),
-            'consuming' => new self([BulkVisit::class], [ConsumeWorker::class, ListenWorker::class], 18, 200_000),
+            'consuming' => new self(
+                [BulkVisit::class],
+                [ConsumeWorker::class, ListenWorker::class, BatchWorker::class],
+                18,
+                200_000,
+            ),
             'delays' => new self([DelayVisit::class], [ConsumeWorker::class], 18, 20_000),
             'requests' => new self([RequestVisit::class], [ReplyWorker::class], 18, 20_000),
             'hasty' => new self([HastyVisit::class], [], 18, 0),
