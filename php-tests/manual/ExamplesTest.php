@@ -35,6 +35,42 @@ final class ExamplesTest extends ManualTestCase
         }
     }
 
+    public function testPriorities(): void
+    {
+        self::finish('priorities/enqueue', 'bulk', 'News');
+        self::finish('priorities/enqueue', 'urgent', 'Your code');
+
+        $expected = "Sent Your code from mail.urgent\nSent News from mail.bulk\n";
+        self::assertPrints($expected, self::start('priorities/work'));
+    }
+
+    public function testBatches(): void
+    {
+        self::finish('batches/click', '250');
+
+        self::assertPrints("Stored 100 rows\nStored 100 rows\nStored 50 rows\n", self::start('batches/store'));
+    }
+
+    public function testOwnLoop(): void
+    {
+        self::assertSame("Exported a\nPut off busy\nExported b\n", self::finish('own-loop/drain', 'a', 'busy', 'b'));
+        self::assertQueueHolds([], 'exports');
+    }
+
+    public function testDeadLetters(): void
+    {
+        self::observer()->declareQueue($queue = $this->queueName('.dead'));
+        self::observer()->publish($queue, ['LogicException', 'RangeException']);
+        $fail = fn ($job) => throw new $job->body('broken');
+        (new \VorpalBunny('localhost'))->consume($queue, $fail, retry: [], limit: 2, on_error: fn () => null);
+
+        self::assertStringMatchesFormat(
+            "%s, attempt 1: LogicException: broken\n%s, attempt 1: RangeException: broken\n  replayed\n",
+            self::finish('dead-letters/review', $queue, 'RangeException'),
+        );
+        self::assertQueueHolds(['RangeException'], $queue);
+    }
+
     public function testFanout(): void
     {
         self::finish('fanout/announce', 'Unheard');
