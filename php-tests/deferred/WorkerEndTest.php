@@ -63,6 +63,7 @@ final class WorkerEndTest extends BrokerTestCase
             $bunny->publishDeferred('', $queue, 'kept');
             header('Content-Length: 10');
             printf('%10d', getmypid());
+            ob_get_level() && ob_end_flush();
             PHP_SAPI === 'fpm-fcgi' ? fastcgi_finish_request() : flush();
             for ($until = microtime(true) + 0.5; microtime(true) < $until; usleep(10_000));
             PHP);
