@@ -35,7 +35,7 @@ impl HeldBytes {
     /// backlog of them does not shut out the same login's ordinary messages either.
     pub fn has_room_for(&self, size: usize, limit: usize) -> bool {
         let backlog = self.of_login.as_ref().map_or(0, |share| share.total() - self.amount());
-        let left_free = backlog / if size < BULKY_REQUEST { 6 } else { 3 };
+        let left_free = backlog / if size < BULKY_REQUEST { 4 } else { 2 };
         size <= SMALL_REQUEST || self.of_all.total() - self.amount() + size + left_free <= limit
     }
 }
@@ -59,7 +59,7 @@ mod tests {
             std::iter::from_fn(admitted).collect()
         };
         let backlogs = [(); 3].map(|()| fill(Gauge::default()));
-        assert_eq!(backlogs.each_ref().map(Vec::len), [192, 48, 12]);
+        assert_eq!(backlogs.each_ref().map(Vec::len), [171, 57, 19]);
         drop(backlogs);
         assert_eq!(all.get(), 0);
     }
