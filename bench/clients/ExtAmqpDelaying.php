@@ -29,7 +29,8 @@ final class ExtAmqpDelaying extends ExtAmqp
         $queue->setArguments([
             'x-queue-type' => $type,
             'x-message-ttl' => $milliseconds,
-            'x-expires' => $milliseconds + 10_000,
+            // Declaring a quorum queue again does not put off its expiry, which would then take messages with it.
+            'x-expires' => $milliseconds + ($type === 'quorum' ? 3_600_000 : 10_000),
             'x-dead-letter-exchange' => '',
             'x-dead-letter-routing-key' => $this->queue,
         ]);
