@@ -124,7 +124,8 @@ final class Consume extends Section
 
     private function subscribe(int $count): void
     {
-        for ($subscription = (new \VorpalBunny(Stage::AMQP))->subscribe($this->queue, 500); $count--; $delivery->ack()) {
+        $subscription = (new \VorpalBunny(Stage::AMQP))->subscribe($this->queue, 500);
+        for (; $count--; $delivery->ack()) {
             $this->handle(($delivery = $subscription->next())->body);
         }
         $subscription->close();

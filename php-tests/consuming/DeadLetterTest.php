@@ -52,7 +52,8 @@ final class DeadLetterTest extends ConsumingTestCase
     public function testAQueueThatDoesNotExistIsNamed(): void
     {
         foreach ([$this->vb->replayDeadLetters(...), $this->vb->deadLetters(...)] as $call) {
-            self::assertSame(404, self::assertThrows(RefusedException::class, fn () => $call('typo'), 'typo')->getCode());
+            $refusal = self::assertThrows(RefusedException::class, fn () => $call('typo'), 'typo');
+            self::assertSame(404, $refusal->getCode());
         }
     }
 

@@ -68,7 +68,8 @@ final class OutcomeTest extends ConsumingTestCase
             {
             }
         };
-        $run = fn (string $queue) => $this->vb->consume($queue, fn () => $promise, ...['retry' => []] + $this->defaultOptions());
+        $options = ['retry' => []] + $this->defaultOptions();
+        $run = fn (string $queue) => $this->vb->consume($queue, fn () => $promise, ...$options);
 
         self::assertThrows(\Error::class, fn () => $run($this->queueOf(['job'])), 'promise');
         self::assertCount(1, $this->reported);
@@ -166,7 +167,8 @@ final class OutcomeTest extends ConsumingTestCase
     {
         $child = new \Fiber(fn () => [$isResumedLater && \Fiber::suspend(), $this->vb->publishDeferred('no', '', '')]);
         $start = function (string $queue, callable $work): \Fiber {
-            $fiber = new \Fiber(fn () => $this->consume($queue, fn () => [$work(), \Fiber::suspend()], retry: [], limit: 1));
+            $handler = fn () => [$work(), \Fiber::suspend()];
+            $fiber = new \Fiber(fn () => $this->consume($queue, $handler, retry: [], limit: 1));
             $fiber->start();
             return $fiber;
         };

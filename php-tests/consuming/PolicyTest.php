@@ -15,7 +15,8 @@ final class PolicyTest extends ConsumingTestCase
         $queue = $this->quorumQueueFor('consume', $bodies = self::numbers(1, 12));
         self::broker()->admin()->setPolicy("$queue.dead", ['max-length' => 5]);
 
-        self::assertThrows(NackException::class, fn () => $this->consume($queue, self::throwing(new \LogicException())));
+        $run = fn () => $this->consume($queue, self::throwing(new \LogicException()));
+        self::assertThrows(NackException::class, $run);
 
         $found = [];
         Wait::until(function () use ($queue, &$found): bool {

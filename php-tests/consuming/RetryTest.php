@@ -46,7 +46,8 @@ final class RetryTest extends ConsumingTestCase
 
     public function testALowPriorityWaitsNoLongerAndIsRestored(): void
     {
-        $queue = $this->queueOf([new AMQPMessage('low', ['priority' => 1]), 'pause', new AMQPMessage('high', ['priority' => 9])]);
+        [$low, $high] = [new AMQPMessage('low', ['priority' => 1]), new AMQPMessage('high', ['priority' => 9])];
+        $queue = $this->queueOf([$low, 'pause', $high]);
 
         $this->consume($queue, function (Delivery $job) use ($queue, &$waiting): void {
             $job->body === 'pause' ? $waiting = self::observer()->only("$queue.wait.5000") : throw new \Exception();

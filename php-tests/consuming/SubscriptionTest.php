@@ -271,7 +271,9 @@ final class SubscriptionTest extends ConsumingTestCase
             $this->vb = new \VorpalBunny($url);
             self::assertThrows($class, fn () => $this->vb->subscribe($missing), $cause);
             // A worker waits for a broker that is away.
-            $class === UnavailableException::class || self::assertThrows($class, fn () => $this->consume($missing), $cause);
+            if ($class !== UnavailableException::class) {
+                self::assertThrows($class, fn () => $this->consume($missing), $cause);
+            }
         }
     }
 }

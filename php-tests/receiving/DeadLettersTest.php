@@ -44,7 +44,8 @@ final class DeadLettersTest extends ConsumingTestCase
 
         self::assertEquals(range(3, 90, 3), $this->listed($queue));
         $this->consume($queue, limit: 30);
-        self::assertEquals([range(1, 88, 3), array_fill(0, 30, 1)], [$this->handled('body'), $this->handled('attempt')]);
+        self::assertEquals(range(1, 88, 3), $this->handled('body'));
+        self::assertSame(array_fill(0, 30, 1), $this->handled('attempt'));
     }
 
     public function testReadingThemAgainAndAgainKeepsAllInOrderUnderADeliveryLimit(): void

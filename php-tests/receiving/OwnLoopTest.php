@@ -125,7 +125,8 @@ final class OwnLoopTest extends ConsumingTestCase
 
         foreach (range(1, 25) as $ignored) {
             ($job = $subscription->next(self::PATIENCE))->release();
-            self::assertSame(['job', 1, 'requeued', false], [$job->body, $job->attempt, $job->settlement(), $job->isLive()]);
+            self::assertSame(['job', 1], [$job->body, $job->attempt]);
+            self::assertSame(['requeued', false], [$job->settlement(), $job->isLive()]);
         }
         self::assertDead([], $queue);
     }
@@ -133,11 +134,13 @@ final class OwnLoopTest extends ConsumingTestCase
     public function testRetryBringsItBackAsTheNextAttemptAndMakesNoQueueForEachDelay(): void
     {
         self::observer()->bind($queue = $this->queueOf([]), 'amq.direct', $key = self::name('key'));
-        self::observer()->publish($key, [new AMQPMessage('job', ['priority' => 3, 'user_id' => 'guest'])], 'amq.direct');
+        $message = new AMQPMessage('job', ['priority' => 3, 'user_id' => 'guest']);
+        self::observer()->publish($key, [$message], 'amq.direct');
         $job = ($subscription = $this->vb->subscribe($queue))->next(self::PATIENCE);
 
         foreach ([2 => 0.31, 3 => 0, 4 => 0.2] as $attempt => $after) {
-            $job = self::assertTakes($after, 15, fn () => [$job->retry($after), $subscription->next(self::PATIENCE)][1]);
+            $retry = fn () => [$job->retry($after), $subscription->next(self::PATIENCE)][1];
+            $job = self::assertTakes($after, 15, $retry);
 
             self::assertSame([$attempt, 'amq.direct', $key], [$job->attempt, $job->exchange, $job->routing_key]);
             self::assertSame([['priority' => 3], 'guest', 'job'], [$job->properties, $job->user_id, $job->body]);
@@ -169,7 +172,8 @@ final class OwnLoopTest extends ConsumingTestCase
         $this->consume($queue, fn (Delivery $job) => $job->reply("$job->body!", ['type' => 'answer']), limit: 3);
 
         $reply = self::observer()->only($answers);
-        self::assertSame(['2!', 'q1', 'answer'], [$reply->getBody(), $reply->get('correlation_id'), $reply->get('type')]);
+        self::assertSame('2!', $reply->getBody());
+        self::assertSame(['q1', 'answer'], [$reply->get('correlation_id'), $reply->get('type')]);
         self::assertStringContainsString('reply_to', $this->reported[0]->getMessage());
         self::assertDead(['mute'], $queue);
     }

@@ -62,7 +62,8 @@ final class SeveralQueuesTest extends ConsumingTestCase
         $queue = $this->quorumQueueFor('listen', ['job']);
 
         foreach (range(1, 15) as $ignored) {
-            self::assertThrows(RefusedException::class, fn () => $this->vb->consume([$queue, 'typo'], 'is_object'), 'typo');
+            $run = fn () => $this->vb->consume([$queue, 'typo'], 'is_object');
+            self::assertThrows(RefusedException::class, $run, 'typo');
         }
 
         self::assertLeft(['job'], $queue);
