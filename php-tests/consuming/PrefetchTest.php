@@ -121,7 +121,7 @@ final class PrefetchTest extends ConsumingTestCase
             'a batch' => ['$vb->consumeBatch($queue, fn () => null, size: 300, wait: 10, limit: 300);'],
             'get()' => ['array_map(fn ($job) => $job->ack(), array_map(fn () => $vb->get($queue), range(1, 300)));'],
             'a paused subscription' => [<<<'PHP'
-                $subscription = $vb->subscribe($queue);
+                $subscription = $vb->subscribe($queue, 300);
                 $jobs = array_map(fn () => $subscription->next(10), range(1, 300));
                 $subscription->pause();
                 array_map(fn ($job) => $job->ack(), $jobs);

@@ -24,15 +24,14 @@ pub fn list(config: &Config, queue: &[u8]) -> Result<Option<(Subscription, Deliv
     // Before RabbitMQ 4.3 each listing counts as a return, and a policy may have given the dead queue a delivery
     // limit. So every few listings all letters are replaced by fresh copies, in their order.
     match first {
-        Some((listing, first)) if first.is_costly_to_release() => {
-            let notices = {
-                let mut listing = listing;
-                move_all(&mut listing, first, Disposal::Renew(None))?;
-                listing.take_notices().into_iter().take(1).collect()
-            };
+        Some((mut worn, first)) if first.is_costly_to_release() => {
+            move_all(&mut worn, first, Disposal::Renew(None))?;
+            worn.pause()?;
             let mut again = start(config, queue, None)?;
+            // The new listing's start has flushed the acks. Flushing at the close would move a letter out of turn.
+            worn.settler.driver.close(worn.deadline());
             if let Some((listing, _)) = &mut again {
-                listing.settler.notices = notices;
+                listing.settler.notices.extend(worn.take_notices().into_iter().take(1));
             }
             Ok(again)
         }

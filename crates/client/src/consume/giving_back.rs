@@ -41,9 +41,11 @@ pub fn flush_settlements(settler: &mut Settler, deadline: Instant) -> Result<()>
 }
 
 /// Releases all that a listing holds. It returns once the letters are back, so that the next listing finds them all.
-pub fn restore_listed(driver: &Driver, queue: &[u8], deadline: Instant) -> Result<()> {
-    driver.state()?.on_connection(|receiver, connection| receiver.cancel_all(connection));
-    await_quiet(driver, deadline)?;
+pub fn restore_listed(settler: &mut Settler, queue: &[u8], deadline: Instant) -> Result<()> {
+    settler.driver.state()?.on_connection(|receiver, connection| receiver.cancel_all(connection));
+    await_quiet(&settler.driver, deadline)?;
+    flush_settlements(settler, deadline)?;
+    let driver = &settler.driver;
     let released = driver.state()?.on_connection(|receiver, connection| receiver.release_all(connection)).unwrap_or(0);
     await_quiet(driver, deadline)?;
     let inspection = topology::inspect_queue(queue)?;

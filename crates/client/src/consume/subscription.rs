@@ -295,11 +295,10 @@ impl Subscription {
         let deadline = if self.is_listing { self.deadline() } else { Instant::now() + timeout };
         // Whatever fails here, the close that follows returns the messages.
         if self.is_listing {
-            restore_listed(&self.settler.driver, &self.queues[0].name, deadline)
+            restore_listed(&mut self.settler, &self.queues[0].name, deadline)
         } else {
-            self.give_back(deadline)
+            self.give_back(deadline).and_then(|()| flush_settlements(&mut self.settler, deadline))
         }
-        .and_then(|()| flush_settlements(&mut self.settler, deadline))
         .ok();
         self.settler.driver.close(deadline);
     }
