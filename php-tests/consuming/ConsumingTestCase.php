@@ -45,6 +45,7 @@ abstract class ConsumingTestCase extends BrokerTestCase
     protected function setUp(): void
     {
         parent::setUp();
+        $this->iniSet('error_log', Sandbox::newDirectory('log') . '/errors');
         $this->vb = new \VorpalBunny(self::url());
     }
 
