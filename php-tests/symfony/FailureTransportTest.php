@@ -63,10 +63,13 @@ final class FailureTransportTest extends SymfonyTestCase
             $counts = [iterator_count($transport->all(2)), $transport->getMessageCount(), $observer->count($queue)];
             $kernel->getContainer()->get('services_resetter')->reset();
             $observer->waitForCount($queue, 3);
+            array_map($transport->ack(...), iterator_to_array($transport->get()));
+            $kernel->getContainer()->get('services_resetter')->reset();
+            $observer->waitForCount($queue, 2);
             return $counts;
             PHP, ['queue' => $this->queue]);
 
         self::assertSame([2, 3, 1], $counts);
-        self::assertSame(self::jobs(3), self::drainJobs($this->queue));
+        self::assertSame(['job 2', 'job 3'], self::drainJobs($this->queue));
     }
 }

@@ -86,12 +86,42 @@ final class FaultTest extends SymfonyTestCase
     public function testALongJobKeepsItsConnection(): void
     {
         $app = $this->app(['options' => ['heartbeat' => 1]]);
-        $app->dispatch(['sleeps 4', 'next']);
+        $app->dispatch(['waits', 'next']);
+        $keepalive = str_contains($app->run('help messenger:consume'), '--keepalive') ? ' --keepalive=1' : '';
 
-        $app->run('messenger:consume async --limit=2');
+        $worker = $app->start("messenger:consume async --limit=2$keepalive");
+        $app->waitFor(1);
+        sleep(4);
+        $app->raise('go');
 
-        self::assertSame(['sleeps 4', 'next'], $app->journal());
+        self::assertSame([0, ['waits', 'next']], [$worker->wait(), $app->journal()]);
         self::assertQueueHolds([], $this->queue);
+    }
+
+    public function testAJobThatOutlastsTheConsumerTimeoutEndsInTheFailureTransport(): void
+    {
+        $options = ['queues' => [$this->queue => ['arguments' => ['x-queue-type' => 'quorum']]]];
+        $app = $this->app(['options' => $options, 'retry_strategy' => ['max_retries' => 0]]);
+        $app->dispatch(['sleeps 3']);
+
+        $settings = ['consumer_timeout' => 1000, 'channel_tick_interval' => 100];
+        self::broker()->admin()->withSettings($settings, fn () => $app->run('messenger:consume async --limit=2'));
+
+        self::assertSame([['sleeps 3'], ['sleeps 3']], [$app->journal(), self::drainJobs("$this->queue-failed")]);
+    }
+
+    public function testAUserWhoMayNotDeclareMarkersIsToldAndLosesNothing(): void
+    {
+        $this->app()->dispatch(['kills-once']);
+        self::broker()->admin()->permit($user = self::user(), configure: '^$');
+        $dsn = str_replace('guest:guest', "$user:" . self::PASSWORD, $this->dsn('?auto_setup=false'));
+        $app = $this->app(compact('dsn'));
+        $app->start('messenger:consume async')->wait();
+
+        $worker = $app->start('messenger:consume async --limit=1');
+
+        self::assertSame([0, ['kills-once', 'kills-once']], [$worker->wait(), $app->journal()]);
+        self::assertStringContainsString('will not count as an attempt', $worker->errors());
     }
 
     /**

@@ -16,6 +16,7 @@ use VorpalBunny\Tests\Rig\Fpm;
 use VorpalBunny\Tests\Rig\Php;
 use VorpalBunny\Tests\Rig\Proxy;
 use VorpalBunny\Tests\Rig\Sandbox;
+use VorpalBunny\Tests\Tls\Certificates;
 
 /** DSNs, options, topology and dispatching. */
 final class SendingTest extends SymfonyTestCase
@@ -76,6 +77,24 @@ final class SendingTest extends SymfonyTestCase
         $id = $transport->send(new Envelope(new Job('one')))->last(TransportMessageIdStamp::class)->getId();
 
         self::assertSame($id, self::observer()->only($this->queue)->get('message_id'));
+    }
+
+    public function testVorpalsIsTls(): void
+    {
+        ['certfile' => $certificate, 'keyfile' => $key] = Certificates::identity('good');
+        $port = Sandbox::freePort();
+        $options = "[{certfile, \"$certificate\"}, {keyfile, \"$key\"}, {verify, verify_none}]";
+        self::broker()->evaluate("application:ensure_all_started(ssl), rabbit_networking:start_ssl_listener("
+            . "{\"127.0.0.1\", $port}, $options, 1)");
+        $send = fn (string $authority) => self::transport(
+            "vorpals://localhost:$port/%2f/$this->queue",
+            ['cacert' => Certificates::of($authority), 'verify' => true],
+        )->send(new Envelope(new Job($authority)));
+
+        $send('ca');
+
+        self::assertThrows(TransportException::class, fn () => $send('other-ca'), 'certificate');
+        self::assertQueueHolds(['ca'], $this->queue);
     }
 
     public function testAnUnroutableMessageThrowsUnlessTheOptionSaysToDropIt(): void

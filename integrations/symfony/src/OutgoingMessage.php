@@ -31,11 +31,11 @@ final class OutgoingMessage
             $encoded = $serializer->encode($envelope->withoutAll(ErrorDetailsStamp::class)->with(self::brief($error)));
         }
         $headers = $encoded['headers'] ?? [];
-        $given = self::withoutNulls($envelope->last(AmqpStamp::class)?->getAttributes() ?? []);
+        $given = self::withoutBlanks($envelope->last(AmqpStamp::class)?->getAttributes() ?? []);
         $received = $envelope->last(AmqpReceivedStamp::class)?->getAmqpEnvelope();
 
         $properties = $given
-            + self::withoutNulls([
+            + self::withoutBlanks([
                 'content_type' => $headers['Content-Type'] ?? null,
                 'priority' => array_column($envelope->all()[self::PRIORITY_STAMP] ?? [], 'priority')[0] ?? null,
             ])
@@ -95,8 +95,9 @@ final class OutgoingMessage
         return new ErrorDetailsStamp($error->getExceptionClass(), $error->getExceptionCode(), $text);
     }
 
-    private static function withoutNulls(array $values): array
+    /** ext-amqp takes an empty string for a property that is not set. */
+    private static function withoutBlanks(array $values): array
     {
-        return array_filter($values, static fn (mixed $value): bool => $value !== null);
+        return array_filter($values, static fn (mixed $value): bool => $value !== null && $value !== '');
     }
 }

@@ -69,7 +69,6 @@ final class Receiver
 
     public function close(): void
     {
-        $this->last?->rejectIfDue();
         foreach ($this->consumers as $consumer) {
             $consumer->close();
         }

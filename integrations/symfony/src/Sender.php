@@ -32,8 +32,8 @@ final class Sender
     public function send(Envelope $envelope): Envelope
     {
         $message = new OutgoingMessage($envelope, $this->serializer);
-        $receipt = ReceivedMessage::receiptOf($envelope);
-        if ($receipt !== null && !$receipt->isSettled() && $envelope->last(RedeliveryStamp::class) !== null) {
+        $receipt = $envelope->last(RedeliveryStamp::class) === null ? null : ReceivedMessage::receiptOf($envelope);
+        if ($receipt !== null && !$receipt->isSettled()) {
             $this->replace($receipt, $envelope, $message);
         } else {
             $this->route($envelope, $message);

@@ -54,11 +54,11 @@ final class TransportFactory implements TransportFactoryInterface
         return $transport;
     }
 
-    /** Symfony calls this after each request or job in a long-running process. */
+    /** Symfony calls this after each request or job in a long-running process. Only a worker may go on consuming. */
     public function reset(): void
     {
         foreach ($this->transports as $transport => $_) {
-            $transport->releaseListed();
+            $this->worker->isRunning() ? $transport->releaseListed() : $transport->close();
         }
     }
 }

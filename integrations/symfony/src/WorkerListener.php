@@ -92,6 +92,12 @@ final class WorkerListener implements EventSubscriberInterface
     }
 
     /** @internal */
+    public function isRunning(): bool
+    {
+        return $this->run !== null;
+    }
+
+    /** @internal */
     public function handOut(Receipt $receipt, Consumer $source): void
     {
         $this->run?->handOut($receipt, $source);
