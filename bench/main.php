@@ -15,6 +15,7 @@ $sections = [
     'delayed' => Sections\Delayed::class,
     'replies' => Sections\Replies::class,
     'consume' => Sections\Consume::class,
+    'symfony' => Sections\Symfony::class,
     'scale' => Sections\Scale::class,
     'memory' => Sections\Footprint::class,
 ];
