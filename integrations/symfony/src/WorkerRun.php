@@ -18,6 +18,8 @@ final class WorkerRun
 {
     /** How long a queue's prefetched messages may wait while the worker is busy with other queues. */
     private const HOLD_SECONDS = 1.0;
+    /** Jobs that are quicker than this widen the prefetch beyond one message. */
+    private const QUICK_SECONDS = 0.1;
     private const OUTAGE_TICK = 0.5;
 
     /** @var list<Consumer> */
@@ -30,6 +32,7 @@ final class WorkerRun
     private float $lastAt = 0.0;
     private int $count = 0;
     private bool $wasSlow = false;
+    private bool $hadQuickJob = false;
     private bool $wasIdle = false;
     private bool $mayHaveBatch = false;
     private bool $isInterrupted = false;
@@ -61,11 +64,14 @@ final class WorkerRun
         }
     }
 
-    /** The ack of a worker's last message would fetch another, only for it to go back marked as redelivered. */
+    /**
+     * The ack of a worker's last message would fetch another, only for it to go back marked as redelivered. After quick
+     * jobs many go back anyway, and a quorum queue can lose an ack that comes between their release and the close.
+     */
     public function beforeSettling(): void
     {
         $isAtLimit = $this->count >= $this->limits->messages || microtime(true) > $this->limits->endsAt;
-        if ($isAtLimit || $this->isInterrupted) {
+        if (($isAtLimit || $this->isInterrupted) && !$this->hadQuickJob) {
             $this->pause(static fn (): bool => true);
         }
     }
@@ -73,8 +79,13 @@ final class WorkerRun
     public function endRound(bool $isIdle): void
     {
         [$now, $this->wasIdle, $this->isInterrupted] = [microtime(true), $isIdle, false];
-        $this->last?->rejectIfDue();
-        [$this->last, $this->wasSlow] = [null, $this->last !== null && $now - $this->lastAt > self::HOLD_SECONDS];
+        $this->wasSlow = false;
+        if ($this->last !== null) {
+            $this->last->rejectIfDue();
+            $this->last = null;
+            $this->wasSlow = $now - $this->lastAt > self::HOLD_SECONDS;
+            $this->hadQuickJob = $this->hadQuickJob || $now - $this->lastAt < self::QUICK_SECONDS;
+        }
         if (!$isIdle && count($this->all) + (int) $this->hasOthers > 1) {
             // No queue is asked during a job, so a long one is no sign that a queue is being passed over.
             $began = $this->wasSlow ? $this->lastAt : $now;
