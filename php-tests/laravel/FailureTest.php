@@ -20,7 +20,8 @@ final class FailureTest extends LaravelTestCase
             'SIGKILL, quorum' => [self::QUORUM, 'kills', [1, 1, 2], $cutShort],
             'exit()' => [[], 'exits', [1, 2], $cutShort],
             'a fatal error' => [[], 'exhausts-memory', [1, 2], $cutShort],
-            'a timeout' => [[], 'hangs', [1, 2], TimeoutExceededException::class],
+            'a timeout, classic' => [[], 'hangs', [1, 2], TimeoutExceededException::class],
+            'a timeout, quorum' => [self::QUORUM, 'hangs', [1, 2], TimeoutExceededException::class],
         ];
     }
 
@@ -61,6 +62,17 @@ final class FailureTest extends LaravelTestCase
         $app->dispatch(['kills']);
 
         $this->workOffThroughCrashes($app);
+
+        self::assertSame([MaxAttemptsExceededException::class], $app->failures());
+        self::assertSame([], preg_grep("/^$this->queue.running/", self::broker()->admin()->queues()));
+    }
+
+    public function testCrashesAreCountedForAUserWhoMayNotDeclare(): void
+    {
+        $this->app()->dispatch(['kills']);
+        self::broker()->admin()->permit($user = self::user(), configure: '');
+
+        $this->workOffThroughCrashes($app = $this->app(self::host(user: $user)));
 
         self::assertSame([MaxAttemptsExceededException::class], $app->failures());
     }

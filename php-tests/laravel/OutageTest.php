@@ -68,6 +68,21 @@ final class OutageTest extends LaravelTestCase
         self::assertStringNotContainsString(self::PASSWORD, $app->log());
     }
 
+    public function testAQueueThatHasStoppedIsNoEmptyQueue(): void
+    {
+        $app = $this->app();
+        $app->dispatch(['one']);
+        // The state of a classic queue whose node is down: it is known, and has no process.
+        $resource = "rabbit_misc:r(<<\"/\">>, queue, <<\"$this->queue\">>)";
+        self::broker()->evaluate("rabbit_amqqueue:kill_queue_hard(node(), $resource)");
+
+        $worker = $app->start('queue:work', '--stop-when-empty', '--sleep=0.2');
+        Wait::until(fn () => str_contains($app->log(), 'cannot be read'), 'the log');
+        usleep(1_000_000);
+
+        self::assertTrue($worker->isRunning());
+    }
+
     public function testADeletedQueueIsDeclaredAgain(): void
     {
         $app = $this->app();

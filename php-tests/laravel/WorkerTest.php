@@ -54,6 +54,19 @@ final class WorkerTest extends LaravelTestCase
         self::assertSame(self::firstRuns([...range(1, 500), 'begets', 'child']), $app->runs());
     }
 
+    public function testTheLastAcksBeforeAStopAreNotLost(): void
+    {
+        $app = $this->app(self::QUORUM);
+        $app->dispatch(range(1, 1500));
+
+        foreach (range(1, 5) as $start) {
+            $app->artisan('queue:work', '--max-jobs=300', '--quiet');
+        }
+
+        self::assertEqualsCanonicalizing(self::firstRuns(range(1, 1500)), $app->runs());
+        self::assertQueueHolds([], $this->queue);
+    }
+
     public function testAnEarlierQueueGoesFirst(): void
     {
         $app = $this->app();

@@ -52,7 +52,9 @@ final class Message
     /** How many attempts were made before this delivery. */
     public static function attemptsBefore(Delivery $delivery): int
     {
-        return max(0, min(self::integer(Arr::get($delivery->headers, 'laravel.attempts')) ?? 0, 2 ** 31));
+        $counted = max(0, min(self::integer(Arr::get($delivery->headers, 'laravel.attempts')) ?? 0, 2 ** 31));
+        // The extension counts an attempt of its own when a job outlasts the broker's consumer timeout.
+        return $counted + $delivery->attempt - 1;
     }
 
     private static function integer(mixed $value): ?int

@@ -40,12 +40,13 @@ final class Attempt
             if ($this->notes->begin($this->delivery)) {
                 return true;
             }
-        } catch (\Throwable $cacheDown) {
-            $this->log->warning("A crash of {$this->describe()} would not be counted: {$cacheDown->getMessage()}");
+        } catch (\Throwable $trouble) {
+            $this->log->warning("A crash of {$this->describe()} would not be counted: {$trouble->getMessage()}");
             return true;
         }
         $this->log->warning("A worker died or lost its connection in attempt $this->number of {$this->describe()}.");
-        $this->retry(0);
+        // With no id, the note may be that of an identical message which is running now. The copy gets an id.
+        $this->requeue(isset($this->delivery->properties['message_id']) ? $this->number : $this->number - 1, 0);
         return false;
     }
 
@@ -67,17 +68,7 @@ final class Attempt
 
     public function retry(int $seconds): void
     {
-        $this->replace(function (\VorpalBunny $bunny) use ($seconds): void {
-            $copy = Message::of(
-                $this->delivery->body,
-                $this->settings->layout,
-                attempts: $this->number,
-                delay: $seconds,
-                inherited: $this->delivery->properties,
-            );
-            // Through an exchange, the copy could also reach queues whose own copy of the job has succeeded.
-            $bunny->publish('', $this->delivery->queue, $copy->body, $copy->properties);
-        });
+        $this->requeue($this->number, $seconds);
     }
 
     /** For a message that can go neither on nor to the failure store. */
@@ -90,6 +81,21 @@ final class Attempt
             $properties = ['expiration' => null] + $this->delivery->properties;
             $bunny->publish('', $dead, $this->delivery->body, $properties);
             $this->log->error("Moved {$this->describe()} to '$dead', as $why");
+        });
+    }
+
+    private function requeue(int $attempts, int $seconds): void
+    {
+        $this->replace(function (\VorpalBunny $bunny) use ($attempts, $seconds): void {
+            $copy = Message::of(
+                $this->delivery->body,
+                $this->settings->layout,
+                attempts: $attempts,
+                delay: $seconds,
+                inherited: $this->delivery->properties,
+            );
+            // Through an exchange, the copy could also reach queues whose own copy of the job has succeeded.
+            $bunny->publish('', $this->delivery->queue, $copy->body, $copy->properties);
         });
     }
 
@@ -120,8 +126,8 @@ final class Attempt
         }
         try {
             $this->notes->end($this->delivery);
-        } catch (\Throwable $cacheDown) {
-            $this->log->warning("The cache keeps a note of {$this->describe()}: {$cacheDown->getMessage()}");
+        } catch (\Throwable $trouble) {
+            $this->log->warning("A note of {$this->describe()} is left to expire: {$trouble->getMessage()}");
         }
     }
 

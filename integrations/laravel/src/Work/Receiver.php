@@ -19,7 +19,6 @@ use VorpalBunny\RefusedException;
 /** Takes one connection's jobs: from subscriptions under `queue:work`, and singly for any other caller. */
 final class Receiver
 {
-    private const NOT_FOUND = 404;
     private const EARLIER_DRIVERS_JOB = 'VladimirYuldashev\LaravelQueueRabbitMQ\Queue\Jobs\RabbitMQJob';
 
     /** @var class-string<VorpalJob> */
@@ -38,7 +37,7 @@ final class Receiver
     {
         $this->jobClass = self::jobClass(ltrim($settings->jobClass, '\\'));
         $this->log = $app->make(LoggerInterface::class);
-        $this->notes = new RunNotes($app);
+        $this->notes = new RunNotes($app, new RunMarkers($settings->address->forReceiving()));
         $this->subscriptions = new Subscriptions($settings, $this->log);
 
         // This covers exit() and fatal errors in a job. A forked child must leave its parent's job alone.
@@ -89,10 +88,11 @@ final class Receiver
 
     private function get(string $queue): ?Delivery
     {
+        $bunny = $this->settings->address->forReceiving();
         try {
-            return $this->settings->address->forReceiving()->get($queue);
+            return $bunny->get($queue);
         } catch (RefusedException $refusal) {
-            return $refusal->getCode() === self::NOT_FOUND ? null : throw $refusal;
+            return $bunny->inspectQueue($queue) === null ? null : throw $refusal;
         }
     }
 
@@ -107,7 +107,6 @@ final class Receiver
 
     private function finish(): void
     {
-        $this->subscriptions->pauseUnasked();
         $this->endHeld(0);
         $this->subscriptions->close();
         $this->daemon?->end();

@@ -9,7 +9,6 @@ use VorpalBunny\Delivery;
 use VorpalBunny\Exception;
 use VorpalBunny\Laravel\Settings;
 use VorpalBunny\Laravel\Topology;
-use VorpalBunny\RefusedException;
 use VorpalBunny\Subscription;
 use VorpalBunny\UnavailableException;
 use VorpalBunny\UnconfirmedException;
@@ -44,7 +43,7 @@ final class Subscriptions
             return $delivery;
         } catch (Exception $trouble) {
             unset($this->open[$queue], $this->askedAt[$queue]);
-            if (!self::isOutage($trouble) && !self::isMissing($trouble)) {
+            if (!self::mayPass($trouble)) {
                 throw $trouble;
             }
             $this->note($queue, $trouble);
@@ -55,11 +54,11 @@ final class Subscriptions
     /** For after next() has given null: whether the broker itself says that no job is ready. */
     public function isEmpty(string $queue): bool
     {
-        if (isset($this->troubles[$queue])) {
-            return self::isMissing($this->troubles[$queue]);
-        }
+        $trouble = $this->troubles[$queue] ?? null;
         try {
-            return $this->open[$queue]->isEmpty();
+            // A classic queue whose node is down is "not found" too, and keeps its jobs. inspectQueue() throws then.
+            return $trouble === null ? $this->open[$queue]->isEmpty() : $trouble->getCode() === self::NOT_FOUND
+                && $this->settings->address->forReceiving()->inspectQueue($queue) === null;
         } catch (Exception) {
             // The next call of next() meets the same trouble, and reports it.
             return false;
@@ -125,16 +124,9 @@ final class Subscriptions
         }
     }
 
-    private static function isOutage(Exception $trouble): bool
+    private static function mayPass(Exception $trouble): bool
     {
-        // A classic queue whose node is down is "not found" too, and its jobs are still there.
         return $trouble instanceof UnavailableException || $trouble instanceof UnconfirmedException
-            || ($trouble->getCode() === self::NOT_FOUND && !self::isMissing($trouble));
-    }
-
-    private static function isMissing(Exception $trouble): bool
-    {
-        return $trouble instanceof RefusedException && $trouble->getCode() === self::NOT_FOUND
-            && !str_contains($trouble->getMessage(), 'home node');
+            || $trouble->getCode() === self::NOT_FOUND;
     }
 }
