@@ -16,6 +16,7 @@ $sections = [
     'replies' => Sections\Replies::class,
     'consume' => Sections\Consume::class,
     'symfony' => Sections\Symfony::class,
+    'laravel' => Sections\Laravel::class,
     'scale' => Sections\Scale::class,
     'memory' => Sections\Footprint::class,
 ];
