@@ -26,7 +26,7 @@ demo:
 chaos:
 	scripts/install-prerequisites test
 	$(build_for_stack)
-	for name in $(or $(ONLY),publishing consuming delays); do scripts/chaos --campaign=$$name $(SEED:%=--seed=%) || exit; done
+	for name in $(or $(ONLY),publishing consuming delays requests symfony laravel); do scripts/chaos --campaign=$$name $(SEED:%=--seed=%) || exit; done
 
 valgrind: export VB_STACK = debian
 valgrind:

@@ -4,7 +4,10 @@ declare(strict_types=1);
 
 namespace VorpalBunny\Tests\Chaos;
 
-/** @group one-stack */
+/**
+ * @group one-stack
+ * @group frameworks
+ */
 final class SymfonyCampaignTest extends CampaignTestCase
 {
     public function testEveryJobIsHandledOrHasFailedOfItself(): void
