@@ -35,7 +35,7 @@ final class Plan
             'delays' => new self([DelayVisit::class], [ConsumeWorker::class], 18, 20_000),
             'requests' => new self([RequestVisit::class], [ReplyWorker::class], 18, 20_000),
             'symfony' => new self([OurVisit::class], [SymfonyWorker::class], 18, 20_000),
-            'laravel' => new self([BulkVisit::class], [LaravelWorker::class], 18, 20_000),
+            'laravel' => new self([OurVisit::class], [LaravelWorker::class], 18, 20_000),
             'hasty' => new self([HastyVisit::class], [], 18, 0),
         ];
     }
