@@ -46,6 +46,19 @@ final class DeliveryLimitTest extends ConsumingTestCase
         self::assertDead([], $queues[1]);
     }
 
+    public function testNorUnderALowLimitOfTheUsersOwn(): void
+    {
+        $limited = self::QUORUM + ['x-delivery-limit' => 5];
+        $queues = [$this->queueOf(['poison'], $limited), $this->queueOf(['innocent'], $limited)];
+
+        [$bodies] = self::supervise($queues[0], '$vb->consume($queues, function ($job) use ($work) {
+            usleep(50_000);
+            $work($job);
+        }, seconds: $seconds);', compact('queues'));
+
+        self::assertSame(['innocent'], $bodies);
+    }
+
     public function testGetKeepsItFromTheCallerToo(): void
     {
         self::wear($queue = $this->quorumQueueFor('listen', ['poison', 'fine']), 10);

@@ -53,6 +53,20 @@ final class PolicyTest extends ConsumingTestCase
         self::assertDead(['dies'], $queue);
     }
 
+    public function testASubscriptionKeepsItsDeadQueueToo(): void
+    {
+        $queue = $this->queueOf([], self::QUORUM);
+        self::broker()->admin()->setPolicy("$queue.", ['expires' => 14_000]);
+        $this->vb->declareQueue("$queue.dead", 'quorum');
+        self::observer()->publish("$queue.dead", ['letter']);
+        $this->vb->declareQueue($unattended = "$queue.control", 'quorum');
+
+        $subscription = $this->vb->subscribe($queue);
+        Wait::until(fn () => !$subscription->next(0.2) && !$this->vb->inspectQueue($unattended), 'the expiry', 30);
+
+        self::assertDead(['letter'], $queue);
+    }
+
     public function testAQueueThatVanishesIsReported(): void
     {
         $worker = self::worker($queue = $this->queueOf(['job']), <<<'PHP'

@@ -139,6 +139,21 @@ final class PrefetchTest extends ConsumingTestCase
         self::assertLeft(self::numbers(301, 400), $queue);
     }
 
+    public function testAnAckIsNotLostBetweenAPauseAndAClose(): void
+    {
+        foreach (range(1, 5) as $ignored) {
+            $subscription = $this->vb->subscribe($queue = $this->queueOf(self::numbers(1, 200), self::QUORUM), 500);
+            foreach (range(1, 40) as $number) {
+                $job = $subscription->next(self::PATIENCE);
+                $number === 40 && $subscription->pause();
+                $job->ack();
+            }
+            $subscription->close();
+
+            self::assertLeft(self::numbers(41, 200), $queue);
+        }
+    }
+
     public function testThirtyRunsOfOneMessageLoseNothing(): void
     {
         $queue = $this->queueOf(self::numbers(1, 100), self::QUORUM + ['x-delivery-limit' => 1]);

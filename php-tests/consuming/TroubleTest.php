@@ -118,20 +118,57 @@ final class TroubleTest extends ConsumingTestCase
         self::assertLeft([], $queue);
     }
 
-    public function testItCountsInACallersOwnLoopToo(): void
+    /**
+     * @testWith ["subscribe", true]
+     *           ["subscribe", false]
+     *           ["get", true]
+     */
+    public function testItCountsInACallersOwnLoopToo(string $way, bool $acks): void
     {
         $queue = $this->quorumQueueFor('subscribe', ['slow']);
+        $loop = function () use ($queue, $way, $acks): void {
+            $vb = new \VorpalBunny(self::url(), options: ['connection_name' => $queue]);
+            $subscription = $way === 'get' ? null : $vb->subscribe($queue);
+            $take = fn () => Wait::until(fn () => $subscription ? $subscription->next(1) : $vb->get($queue), 'the job');
+            $job = $take();
+            Wait::until(fn () => !$job->isLive(), 'the timeout');
+            $acks && $job->ack();
+            self::assertSame(2, ($again = $take())->attempt);
+            $again->ack();
+        };
 
-        self::broker()->admin()->withSettings(self::SHORT_CONSUMER_TIMEOUT, function () use ($queue): void {
-            $subscription = $this->vb->subscribe($queue);
-            $job = $subscription->next(self::PATIENCE);
-            $log = self::logOf(function () use ($job, $subscription): void {
-                Wait::until(fn () => !$job->isLive(), 'the timeout');
-                $job->ack();
-                self::assertSame(2, $subscription->next(self::PATIENCE)->attempt);
-            });
-            self::assertStringContainsString('consumer timeout', $log);
+        self::broker()->admin()->withSettings(self::SHORT_CONSUMER_TIMEOUT, function () use ($loop): void {
+            self::assertStringContainsString('consumer timeout', self::logOf($loop));
         });
+    }
+
+    public function testAJobIsNotChargedForTheTimeThatItWasPrefetched(): void
+    {
+        $queues = [$this->queueOf(['first'], self::QUORUM), $this->queueOf(['second'], self::QUORUM)];
+        $options = ['retry' => [], 'limit' => 3, 'seconds' => 11] + $this->defaultOptions();
+
+        self::broker()->admin()->withSettings(
+            ['consumer_timeout' => 5000] + self::SHORT_CONSUMER_TIMEOUT,
+            fn () => $this->vb->consume($queues, fn () => sleep(3), ...$options),
+        );
+
+        self::assertSame([], $this->reported);
+        self::assertDead([], $queues[1]);
+    }
+
+    public function testAnAckThatIsLostAtTheEndIsLogged(): void
+    {
+        [$queue, $proxy] = [$this->queueOf(['job']), new Proxy(self::broker()->port)];
+        $this->vb = new \VorpalBunny(self::url(via: $proxy));
+        $cut = function (Delivery $job) use ($proxy): void {
+            $proxy->now(Proxy::RESET);
+            Wait::until(fn () => !$job->isLive(), 'the loss');
+            $job->ack();
+        };
+
+        self::assertStringContainsString('interrupted', self::logOf(fn () => $this->consume($queue, $cut, limit: 1)));
+        $job = Wait::until(fn () => $this->vb->get($queue), 'the job');
+        self::assertStringContainsString('back in its queue', self::logOf(fn () => $cut($job)));
     }
 
     public function testAFailureNeedsNoSecondConnection(): void

@@ -115,6 +115,24 @@ final class BatchTest extends ConsumingTestCase
         }
     }
 
+    public function testTwoWorkersKeepTheOrderOfASingleActiveConsumer(): void
+    {
+        [$queue, $done] = [$this->queueOf([], ['x-single-active-consumer' => true]), $this->queue()];
+        $workers = array_map(fn () => self::worker($queue, <<<'PHP'
+            $vb->consumeBatch($queue, function (array $jobs) use ($vb, $done): void {
+                usleep(100_000);
+                array_map(fn ($job) => $vb->publish('', $done, $job->body), $jobs);
+            }, size: 10);
+            PHP, ['done' => $done]), [1, 2]);
+        self::waitForConsumers($queue, count($workers));
+
+        self::observer()->publish($queue, $bodies = self::numbers(1, 40));
+
+        self::observer()->waitForCount($done, 40);
+        self::assertSame($bodies, self::observer()->bodies($done));
+        self::assertSame('', $workers[0]->errors() . $workers[1]->errors());
+    }
+
     private function consumeBatch(string $queue, ?callable $handler = null, mixed ...$options): int
     {
         return $this->vb->consumeBatch($queue, function (array $jobs) use ($handler): void {

@@ -50,7 +50,7 @@ final class DeadLettersTest extends ConsumingTestCase
 
     public function testReadingThemAgainAndAgainKeepsAllInOrderUnderADeliveryLimit(): void
     {
-        $queue = $this->deadLettersOf($bodies = self::numbers(1, 40));
+        $queue = $this->deadLettersOf($bodies = self::numbers(1, self::shuffles() ? 10 : 40));
         self::broker()->admin()->setPolicy("$queue.dead", ['delivery-limit' => 5]);
 
         foreach (range(1, 8) as $ignored) {
@@ -123,16 +123,32 @@ final class DeadLettersTest extends ConsumingTestCase
                 $vb->publishDeferred('', "$queue.dead", str_pad("$number", 1000));
             }
             $vb->flush();
-            foreach ([1, 2] as $pass) {
+            foreach (range(1, $passes) as $pass) {
                 foreach ($vb->deadLetters($queue) as $position => $letter) {
                     $position === (int) $letter->delivery->body or throw new Exception("Out of order at $position");
                     $position % 3000 || $mark();
                 }
                 $position === $total - 1 or throw new Exception("Ended at $position");
             }
-            PHP, ['url' => self::url()] + compact('queue', 'total'));
+            PHP, ['url' => self::url()] + compact('queue', 'total') + ['passes' => self::shuffles() ? 1 : 2]);
 
         self::assertLessThan(6 << 20, max($marks) - $marks[0]);
+    }
+
+    public function testALetterThatIsReleasedIsListedOnce(): void
+    {
+        foreach ($this->vb->deadLetters($queue = $this->deadLettersOf(['a', 'b', 'c'])) as $letter) {
+            $seen[] = $letter->delivery->body;
+            $letter->delivery->release();
+        }
+
+        self::assertSame([['a', 'b', 'c'], ['a', 'b', 'c']], [$seen, $this->listed($queue)]);
+    }
+
+    /** RabbitMQ 3 takes back more than 32 messages of one consumer in no particular order. */
+    private static function shuffles(): bool
+    {
+        return str_starts_with(self::broker()->evaluate('rabbit_misc:version()'), '"3.');
     }
 
     private function deadLettersOf(array $bodies): string

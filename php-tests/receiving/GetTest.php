@@ -60,4 +60,15 @@ final class GetTest extends ConsumingTestCase
         self::assertSame(1, $proxy->accepted());
         self::assertLeft(['c'], $queue);
     }
+
+    public function testEachObjectsDelayPrefixIsUsed(): void
+    {
+        [$queue, $prefix] = [$this->queueOf(['a', 'b']), self::name('later')];
+        $this->vb->get($queue)->ack();
+
+        (new \VorpalBunny(self::url(), options: ['delay_prefix' => $prefix]))->get($queue)->retry(0.01);
+
+        self::assertLeft(['b'], $queue);
+        self::assertNotNull($this->vb->inspectQueue("$prefix.queue.$queue"));
+    }
 }

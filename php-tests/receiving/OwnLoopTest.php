@@ -159,9 +159,39 @@ final class OwnLoopTest extends ConsumingTestCase
         }
         self::assertThrows(\InvalidArgumentException::class, fn () => $job->retry(86_400 * 400), 'year');
         self::assertThrows(\InvalidArgumentException::class, fn () => $event->retry(1), 'stream');
+        self::assertThrows(\InvalidArgumentException::class, $event->release(...), 'stream');
 
         self::assertSame([true, true], [$job->isLive(), $event->isLive()]);
         array_map(fn (Subscription $each) => $each->close(), [$subscription, $reader]);
+    }
+
+    public function testARetryLeavesNoQueueBehindForAPrivateOne(): void
+    {
+        self::observer()->publish(($subscription = $this->vb->subscribe())->queue, ['event']);
+        $event = $subscription->next(self::PATIENCE);
+
+        self::assertThrows(\InvalidArgumentException::class, fn () => $event->retry(1), 'private queue');
+
+        self::assertTrue($event->isLive());
+    }
+
+    public function testWhatIsConfirmedAfterAnEmptyPollIsFoundByTheNext(): void
+    {
+        $subscription = $this->vb->subscribe($queue = $this->queueOf([], self::QUORUM));
+        foreach (self::numbers(1, 150) as $body) {
+            self::assertNull($subscription->next(0));
+            $this->vb->publish('', $queue, $body);
+            self::assertSame($body, ($job = $subscription->next(0))?->body);
+            $job->ack();
+        }
+    }
+
+    public function testAStreamIsNotEmptyWhileTheReaderHasNoRoom(): void
+    {
+        $stream = $this->queueOf(['a', 'b'], ['x-queue-type' => 'stream']);
+        $reader = $this->vb->subscribe($stream, 1, ['x-stream-offset' => 0]);
+
+        self::assertSame(['a', false], [$reader->next(self::PATIENCE)->body, $reader->isEmpty()]);
     }
 
     public function testAReplyGoesToReplyToWithTheCorrelationId(): void

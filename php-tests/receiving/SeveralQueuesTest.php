@@ -8,6 +8,7 @@ use VorpalBunny\Delivery;
 use VorpalBunny\Dispatcher;
 use VorpalBunny\RefusedException;
 use VorpalBunny\Tests\Consuming\ConsumingTestCase;
+use VorpalBunny\Tests\Rig\Wait;
 
 final class SeveralQueuesTest extends ConsumingTestCase
 {
@@ -88,5 +89,21 @@ final class SeveralQueuesTest extends ConsumingTestCase
         self::assertThrows($class, fn () => $this->vb->consume($queues, 'is_object'), $cause);
         self::assertThrows($class, fn () => $this->vb->consumeBatch($queues, 'is_array'), $cause);
         self::assertThrows($class, fn () => (new Dispatcher($this->vb))->listen($queues), $cause);
+    }
+
+    public function testAnUrgentMessageDoesNotWaitForASlowJobWhileAnotherWorkerIdles(): void
+    {
+        $queues = [$this->queueOf([]), $this->queueOf(['slow'])];
+        $work = '$vb->consume($queues, fn ($job) => [print $job->body, $job->body === "slow" && sleep(60)]);';
+        ($busy = self::worker('', $work, compact('queues')))->waitForOutput('slow');
+        $idle = self::worker('', $work, compact('queues'));
+        self::waitForConsumers($queues[0], 2);
+
+        self::observer()->publish($queues[0], ['a', 'b']);
+
+        Wait::until(fn () => strlen($idle->output()) === 2, 'both');
+        self::assertSame('slow', $busy->output());
+        $busy->signal(SIGKILL);
+        $idle->signal(SIGKILL);
     }
 }

@@ -100,6 +100,7 @@ fn work(handling: &Handling) -> Outcome<u64> {
 fn work_on_batch(handling: &Handling, first: Taken, batching: Batching, left: u64) -> Outcome<u64> {
     let (size, due_at) = (left.min(batching.size.into()), Instant::now() + batching.wait);
     let (mut batch, mut latest, mut is_due) = (ZendHashTable::new(), first, false);
+    let mut tick_at = Instant::now() + IDLE_TICK;
     let loner = loop {
         match latest {
             Taken::Loner(delivery) => break Some(delivery),
@@ -110,6 +111,10 @@ fn work_on_batch(handling: &Handling, first: Taken, batching: Batching, left: u6
         }
         if batch.len() as u64 == size || handling.should_stop() {
             break None;
+        }
+        if Instant::now() >= tick_at {
+            handling.settings.tick()?;
+            tick_at = Instant::now() + IDLE_TICK;
         }
         let wait = time_left(due_at);
         is_due = wait.is_zero();

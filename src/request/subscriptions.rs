@@ -42,11 +42,15 @@ impl Subscriptions {
         self.open.remove(&number).map(|subscription| *subscription)
     }
 
-    /// The subscription that serves `get()` for this login until the request ends.
+    /// The subscription that serves `get()` for these settings until the request ends.
     pub fn getter(&mut self, config: &Config) -> Result<u64> {
         let access = config.for_amqp()?.access;
-        let serves =
-            |other: &Subscription| other.queues.is_empty() && other.is_own() && other.config().access == access;
+        let is_alike = |other: &Config| {
+            other.access == access
+                && (other.call_timeout, other.heartbeat) == (config.call_timeout, config.heartbeat)
+                && (&other.delay_prefix, &other.connection_name) == (&config.delay_prefix, &config.connection_name)
+        };
+        let serves = |other: &Subscription| other.queues.is_empty() && other.is_own() && is_alike(other.config());
         if let Some((number, _)) = self.open.iter().find(|(_, open)| serves(open)) {
             return Ok(*number);
         }

@@ -3,11 +3,11 @@
 use std::time::Instant;
 
 use vorpal_bunny_proto::amqp::Method;
-use vorpal_bunny_proto::consume::{Delivery, Settlement};
+use vorpal_bunny_proto::consume::{Availability, Delivery, Settlement};
 use vorpal_bunny_proto::retry::Disposal;
 use vorpal_bunny_proto::{Error, Result, topology};
 
-use super::driver::Driver;
+use super::driver::{Driver, State};
 use super::settler::Settler;
 
 /// Stops receiving, and releases all that has not been handed out.
@@ -36,6 +36,21 @@ pub fn flush_settlements(settler: &mut Settler, deadline: Instant) -> Result<()>
         if let Some(delivery) = settler.driver.fetch(&queue, deadline)? {
             settler.dispose(&mut delivery.into(), Disposal::Settle(Settlement::Release), deadline)?;
         }
+    }
+    Ok(())
+}
+
+/// A quorum queue with a delivery limit puts what comes back at its end. So the order is kept only if all letters come back.
+pub fn hold_rest_of_listing(driver: &Driver) -> Result<()> {
+    let take = |state: &mut State| match state
+        .on_connection(|receiver, connection| receiver.next(connection, true, Instant::now()))
+    {
+        Some(Ok(_)) => Some(true),
+        Some(Err(Availability::Dry)) | None => Some(false),
+        Some(Err(_)) => None,
+    };
+    if driver.state()?.receiver.holds_consumed() {
+        while driver.until(driver.deadline(), take)? == Some(true) {}
     }
     Ok(())
 }

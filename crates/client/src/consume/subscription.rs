@@ -10,7 +10,7 @@ use vorpal_bunny_proto::topology::{self, Binding};
 use vorpal_bunny_proto::{Error, Kind, Quoted, Result};
 
 use super::driver::{Driver, SHORT_TICK, State};
-use super::giving_back::{flush_settlements, give_back, restore_listed};
+use super::giving_back::{flush_settlements, give_back, hold_rest_of_listing, restore_listed};
 use super::screen::{Next, Screen};
 use super::settler::{Held, Settler};
 use super::upkeep::Upkeep;
@@ -74,7 +74,9 @@ impl Subscription {
         let (is_worker, is_listing) = (matches!(usage, Usage::Worker(_)), matches!(usage, Usage::Listing));
         let policy = if let Usage::Worker(policy) = usage { policy } else { Policy::new(&OWN_LOOP_RETRIES)? };
         let (queues, mut upkeep) = (plan.queues.clone(), Upkeep::new(Instant::now()));
-        queues.iter().filter(|_| is_worker).for_each(|queue| upkeep.keep_queues_of(&queue.name, &policy));
+        let delays_ms = if is_worker { policy.delays_ms() } else { &[] };
+        let lasting = queues.iter().filter(|queue| !(is_listing || queue.is_private));
+        lasting.for_each(|queue| upkeep.keep_queues_of(&queue.name, delays_ms));
         let plan =
             Plan { refuses_streams: is_worker, takes_only_backlog: is_listing, timeout: config.call_timeout, ..plan };
         let settler = Settler::new(Driver::new(config.for_amqp()?, plan)?, policy);
@@ -145,9 +147,24 @@ impl Subscription {
 
     /// See [`Settler::dispose`].
     pub fn dispose(&mut self, held: &mut Held, disposal: Disposal, deadline: Instant) -> Result<Option<Fate>> {
+        match disposal {
+            // It goes back when the listing ends. Any sooner, the listing would get it again.
+            Disposal::Settle(Settlement::Release | Settlement::Requeue) if self.is_listing => {
+                return Ok(Some(Fate::Requeued));
+            }
+            Disposal::Settle(Settlement::Release) if held.delivery.is_from_stream() => {
+                return Err(Error::invalid("a stream's message cannot be released: subscribe again at its offset"));
+            }
+            Disposal::Retry(_, 1..) if self.queues.iter().any(|queue| queue.is_private) => {
+                return Err(Error::invalid("a private queue may be gone before a retry is due: use a named queue"));
+            }
+            _ => {}
+        }
         let fate = self.settler.dispose(held, disposal, deadline)?;
-        if fate == Some(Fate::TakenBack) && self.is_overdue(&held.delivery) {
-            self.screen.remember_overdue(&self.settler, &held.delivery);
+        // A consumer logs its interruptions itself.
+        if fate == Some(Fate::TakenBack) && !self.note_if_overdue(&held.delivery) && self.queues.is_empty() {
+            let what = self.settler.describe(&held.delivery);
+            self.settler.notices.push(format!("{what} is back in its queue, as its connection was lost"));
         }
         Ok(fate)
     }
@@ -180,11 +197,16 @@ impl Subscription {
     }
 
     /// Whether settling it would still reach the broker.
-    pub fn holds(&self, delivery: &Delivery) -> bool {
-        self.settler.driver.state().is_ok_and(|mut state| {
+    pub fn holds(&mut self, delivery: &Delivery) -> bool {
+        let is_held = self.settler.driver.state().is_ok_and(|mut state| {
             state.pump(true);
             state.receiver.holds(delivery.id)
-        })
+        });
+        // A caller that hears this will not settle it.
+        if !is_held {
+            self.note_if_overdue(delivery);
+        }
+        is_held
     }
 
     pub fn is_overdue(&self, delivery: &Delivery) -> bool {
@@ -292,6 +314,9 @@ impl Subscription {
         if std::mem::replace(&mut self.is_closed, true) {
             return;
         }
+        if self.is_listing {
+            hold_rest_of_listing(&self.settler.driver).ok();
+        }
         let deadline = if self.is_listing { self.deadline() } else { Instant::now() + timeout };
         // Whatever fails here, the close that follows returns the messages.
         if self.is_listing {
@@ -300,7 +325,18 @@ impl Subscription {
             self.give_back(deadline).and_then(|()| flush_settlements(&mut self.settler, deadline))
         }
         .ok();
+        if let Ok(mut state) = self.settler.driver.state() {
+            self.settler.notices.append(&mut state.receiver.take_notices());
+        }
         self.settler.driver.close(deadline);
+    }
+
+    fn note_if_overdue(&mut self, delivery: &Delivery) -> bool {
+        let is_overdue = self.is_overdue(delivery);
+        if is_overdue {
+            self.screen.remember_overdue(&self.settler, delivery);
+        }
+        is_overdue
     }
 
     fn end_with(&mut self, error: Error) -> Result<()> {
@@ -336,6 +372,9 @@ impl Subscription {
         }
         if state.has_output() || found.is_err() {
             state.flush();
+        }
+        if must_know && matches!(found, Err(Availability::Dry)) {
+            state.receiver.forget_emptiness();
         }
         notices.append(&mut state.receiver.take_notices());
         let failure = state.receiver.failure().filter(|_| found.is_err()).cloned();

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use vorpal_bunny_proto::consume::Settlement;
-use vorpal_bunny_proto::retry::{Disposal, Fate, Policy, queues};
+use vorpal_bunny_proto::retry::{Disposal, Fate, queues};
 use vorpal_bunny_proto::{Quoted, Result, topology};
 
 use super::settler::{Reached, Settler};
@@ -48,9 +48,9 @@ impl Upkeep {
         }
     }
 
-    pub fn keep_queues_of(&mut self, queue: &[u8], policy: &Policy) {
+    pub fn keep_queues_of(&mut self, queue: &[u8], delays_ms: &[u64]) {
         self.queues.insert(queues::dead_name(queue), Kept::default());
-        for &milliseconds in policy.delays_ms().iter().filter(|milliseconds| **milliseconds > 0) {
+        for &milliseconds in delays_ms.iter().filter(|milliseconds| **milliseconds > 0) {
             self.queues.insert(
                 queues::wait_name(queue, milliseconds),
                 Kept { wait_ms: Some(milliseconds), ..Kept::default() },

@@ -57,6 +57,12 @@ impl Census {
         }
     }
 
+    pub fn forget_if_empty(&mut self) {
+        if self.step == Step::Known(Backlog::Empty) {
+            self.forget();
+        }
+    }
+
     /// Gives the answer if it is in, and otherwise has the question asked.
     pub fn backlog(&mut self) -> Option<Backlog> {
         match self.step {
@@ -88,6 +94,10 @@ impl Census {
     /// Whether the queue may have messages, and sends none to a consumer that has room.
     pub fn is_passed_over(&mut self, now: Instant) -> bool {
         self.is_dry(now) && self.step != Step::Known(Backlog::Empty)
+    }
+
+    pub fn has_found_backlog(&self) -> bool {
+        self.step == Step::Known(Backlog::Waiting)
     }
 
     /// True once for each question that has to go to the broker.

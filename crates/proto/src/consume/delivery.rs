@@ -56,11 +56,12 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    /// RabbitMQ 4 deletes a message on its 21st return, and `listen()`'s queues dead-letter it on its 11th. From this
-    /// many on it goes ahead of the others, and is not allowed to take another return for a neighbour's crash.
-    const WORN: u32 = 6;
-    /// A user may have set a limit as low as 5, and returns that we cause must never reach it.
-    const MOST_OWN_RETURNS: u32 = 3;
+    /// RabbitMQ 4 deletes a message on its 21st return, and `listen()`'s queues dead-letter it on its 11th. A user
+    /// may have set a limit as low as this, which has to apply to the caller's returns and to no others.
+    const LOWEST_LIMIT: u32 = 5;
+    /// From this many on it goes ahead of the others, and may not take another return for a neighbour's crash.
+    const WORN: u32 = Self::LOWEST_LIMIT - 1;
+    const MOST_OWN_RETURNS: u32 = Self::WORN - 1;
 
     pub fn new(queue: Arc<[u8]>, exchange: Vec<u8>, routing_key: Vec<u8>, redelivered: bool, content: Content) -> Self {
         let mut delivery = Self { queue, exchange, routing_key, redelivered, content, ..Self::default() };
@@ -81,6 +82,11 @@ impl Delivery {
     /// Whether it is on its way to its queue's delivery limit.
     pub fn is_worn(&self) -> bool {
         self.returns >= Self::WORN
+    }
+
+    /// Whether its queue's limit is a high one, from which a fresh copy has to keep it.
+    pub fn is_costly_to_requeue(&self) -> bool {
+        self.returns > Self::LOWEST_LIMIT
     }
 
     /// Whether a release would bring it too near a delivery limit, so that a fresh copy has to take its place.

@@ -18,6 +18,8 @@ pub struct Fetcher {
     /// The job that opened the channel, which no other opening shares.
     opening: Option<JobId>,
     unsettled: usize,
+    /// The opening that the broker ended unasked, which it does only over its consumer timeout.
+    overdue_opening: Option<JobId>,
     pub unflushed: Unflushed,
 }
 
@@ -29,6 +31,7 @@ impl Fetcher {
             asked: None,
             opening: None,
             unsettled: 0,
+            overdue_opening: None,
             unflushed: Unflushed::default(),
         }
     }
@@ -56,6 +59,7 @@ impl Fetcher {
             Some(delivery)
         });
         if answer.is_err() {
+            self.overdue_opening = self.opening.filter(|_| self.asked.is_none());
             (self.opening, self.unsettled) = (None, 0);
         }
         Some((self.asked.take()?, answer))
@@ -63,6 +67,10 @@ impl Fetcher {
 
     pub fn holds(&self, id: DeliveryId) -> bool {
         self.opening == Some(JobId(id.opening))
+    }
+
+    pub fn is_overdue(&self, id: DeliveryId) -> bool {
+        self.overdue_opening == Some(JobId(id.opening))
     }
 
     pub fn settle(&mut self, connection: &mut Connection, id: DeliveryId, settlement: Settlement) {

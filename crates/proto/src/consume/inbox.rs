@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::delivery::{Delivery, DeliveryId};
 
+/// The broker's consumer timeout runs from the delivery, so one that has waited this long is fetched afresh.
+const TOO_OLD: Duration = Duration::from_secs(300);
+
 #[derive(Default)]
 pub struct Inbox {
     /// Each with the time at which it came.
@@ -30,6 +33,10 @@ impl Inbox {
 
     pub fn longest_wait(&self, now: Instant) -> Duration {
         self.deliveries.front().map_or(Duration::ZERO, |(_, arrived)| now - *arrived)
+    }
+
+    pub fn is_too_old(&self, now: Instant) -> bool {
+        self.longest_wait(now) > TOO_OLD
     }
 
     /// The highest count of returns among those that are worn.

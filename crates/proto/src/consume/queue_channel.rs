@@ -155,7 +155,7 @@ impl QueueChannel {
                 supply.stop(connection);
                 connection
                     .send(self.number, &Method::ChannelClose { code: 200, reason: Vec::new(), class: 0, method: 0 });
-                self.end(Phase::Closing, true);
+                self.end(Phase::Closing, true, now);
                 return Err(match self.queue.is_private {
                     true => Error::missing("queue", &self.queue.name),
                     false => Error::unreachable("the broker cancelled the consumer"),
@@ -214,7 +214,7 @@ impl QueueChannel {
         // Before 4.3 the consumer timeout closes the channel, over no method in particular.
         let is_timeout = refusal.code == PRECONDITION_FAILED && refused == (0, 0);
         let was_starting = matches!(self.phase, Phase::Starting(_));
-        self.end(Phase::Closed, is_timeout);
+        self.end(Phase::Closed, is_timeout, now);
         if !was_starting {
             return Err(refusal.with_kind(Kind::Unreachable));
         }
@@ -233,8 +233,8 @@ impl QueueChannel {
         self.open(connection, plan, true, now)
     }
 
-    fn end(&mut self, phase: Phase, may_be_timeout: bool) {
-        if self.supply.take().is_some_and(|supply| supply.in_hand > 0) && may_be_timeout {
+    fn end(&mut self, phase: Phase, may_be_timeout: bool, now: Instant) {
+        if self.supply.take().is_some_and(|supply| supply.is_job_to_blame(now)) && may_be_timeout {
             self.overdue_opening = Some(self.opening);
         }
         self.phase = phase;

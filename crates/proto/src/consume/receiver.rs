@@ -112,6 +112,9 @@ impl Receiver {
             }
             let Some(supply) = &mut channel.supply else { continue };
             supply.keep_bounds(connection, now);
+            if self.working.is_some_and(|(busy, _)| position < busy || supply.in_hand > 0) {
+                supply.offer_to_others(connection, now);
+            }
             match supply.census.take_question() {
                 true if supply.census.cannot_ask => channel.counted(connection, None),
                 true => {
@@ -221,6 +224,7 @@ impl Receiver {
             match supply.census.backlog() {
                 _ if supply.inbox.len() > 0 => return Some(false),
                 Some(Backlog::Waiting) => return Some(false),
+                Some(Backlog::Unknowable) if supply.window.is_full() => return Some(false),
                 Some(_) if supply.census.is_dry(now) => {}
                 _ => is_empty = None,
             }
@@ -230,6 +234,11 @@ impl Receiver {
 
     pub fn recount(&mut self) {
         self.supplies_mut().for_each(|supply| supply.census.forget());
+    }
+
+    /// For when the caller has been told that there is nothing. A message may be published before it asks again.
+    pub fn forget_emptiness(&mut self) {
+        self.supplies_mut().for_each(|supply| supply.census.forget_if_empty());
     }
 
     /// For a delivery that was handed out, and that the caller never got to work on.
@@ -286,7 +295,10 @@ impl Receiver {
     /// Whether the broker took it back because it had been kept for longer than the consumer timeout.
     pub fn is_overdue(&self, id: DeliveryId) -> bool {
         let channel = self.queues.get(usize::from(id.channel.wrapping_sub(FIRST_QUEUE)));
-        channel.is_some_and(|channel| channel.overdue_opening == Some(id.opening))
+        match channel {
+            Some(channel) => channel.overdue_opening == Some(id.opening),
+            None => self.fetchers.iter().any(|fetcher| fetcher.is_overdue(id)),
+        }
     }
 
     /// Each delivery may be settled once. Returns false where the broker has taken it back already.
@@ -333,6 +345,11 @@ impl Receiver {
         });
         self.fetchers[position].ask(connection, job, queue);
         job
+    }
+
+    /// Whether any message that was consumed is unsettled.
+    pub fn holds_consumed(&self) -> bool {
+        self.supplies().any(|supply| supply.in_hand + supply.inbox.len() > 0)
     }
 
     /// Whether any message that was fetched is unsettled.

@@ -13,6 +13,8 @@ use crate::amqp::{Connection, Method};
 
 /// A message that has waited this long in the inbox is better off with another worker.
 const STALE: Duration = Duration::from_secs(2);
+/// A message that comes this soon after we have offered one to the other workers shows that none of them is idle.
+const ECHO: Duration = Duration::from_millis(500);
 /// A caller that holds a worn message gets no other for this long, so that a crash is charged to that one alone.
 const SOLITUDE: Duration = Duration::from_secs(5);
 
@@ -48,6 +50,9 @@ pub struct Supply {
     is_shedding: bool,
     pub in_hand: usize,
     alone_until: Option<Instant>,
+    offered_at: Option<Instant>,
+    /// When the caller began the job in hand, and how long that had been in the inbox.
+    job: Option<(Instant, Duration)>,
 }
 
 impl Supply {
@@ -63,6 +68,8 @@ impl Supply {
             is_shedding: false,
             in_hand: 0,
             alone_until: None,
+            offered_at: None,
+            job: None,
         }
     }
 
@@ -105,7 +112,7 @@ impl Supply {
     }
 
     pub fn answered(&mut self, connection: &mut Connection, answer: &Method) {
-        self.window.count_answer(answer);
+        self.window.count_answer(connection, answer);
         self.census.barrier_passed(self.window.barriers_passed);
         if self.is_shedding && self.window.is_quiet() {
             self.is_shedding = false;
@@ -118,16 +125,35 @@ impl Supply {
         let batch = self.pacer.batch();
         let is_wide = self.window.prefetch() > batch || self.inbox.len() > usize::from(batch) + 1;
         let is_over = self.inbox.bytes() > MOST_BYTES || self.inbox.longest_wait(now) > STALE;
-        let may_release = self.inbox.front().is_some_and(|front| !front.is_costly_to_release());
-        if is_wide && is_over && may_release && self.sizing == Sizing::FollowsWork {
+        if is_wide && is_over && self.may_shed() {
             self.pacer.start_again();
             self.window.replace(connection, 1);
             self.shed(connection);
         }
     }
 
+    /// A consumer cannot hold less than one message. While the caller is busy, that one goes to an idle worker if
+    /// there is any, since the broker serves a new consumer last.
+    pub fn offer_to_others(&mut self, connection: &mut Connection, now: Instant) {
+        let waited = self.inbox.longest_wait(now);
+        let is_echo = || self.offered_at.is_some_and(|offered| now - offered < waited + ECHO);
+        if waited > STALE && !is_echo() && self.pacer.batch() == 1 && self.may_shed() {
+            self.offered_at = Some(now);
+            self.window.replace(connection, 1);
+            self.shed(connection);
+        }
+    }
+
+    /// Whether a consumer timeout now is the fault of the job in hand. The broker's clock also ran while it was in the inbox.
+    pub fn is_job_to_blame(&self, now: Instant) -> bool {
+        self.in_hand > 0 && self.job.is_some_and(|(began, waited)| waited < STALE.max((now - began) / 4))
+    }
+
     /// `left` is how many more messages the caller will take. With `must_know` it never says [`Availability::Unknown`].
     pub fn poll(&mut self, connection: &mut Connection, left: u64, must_know: bool, now: Instant) -> Availability {
+        if self.inbox.is_too_old(now) && self.may_shed() {
+            self.shed(connection);
+        }
         if self.inbox.len() > 0 {
             return if self.clear_front(connection, left, now) { Availability::Ready } else { Availability::Pending };
         }
@@ -135,7 +161,7 @@ impl Supply {
         if self.is_shedding || self.window.is_starting() {
             return Availability::Pending;
         }
-        if self.window.current.is_some_and(|current| current.is_full()) && !self.feed_holder(connection, left, now) {
+        if self.window.is_full() && !self.feed_holder(connection, left, now) {
             return Availability::Dry;
         }
         match must_know {
@@ -146,7 +172,11 @@ impl Supply {
     }
 
     pub fn hand_out(&mut self, chosen: impl Fn(&Delivery) -> bool, now: Instant) -> Option<Delivery> {
+        let waited = self.inbox.longest_wait(now);
         let delivery = self.inbox.take_first(chosen)?;
+        if self.in_hand == 0 {
+            self.job = Some((now, waited));
+        }
         (self.in_hand, self.is_front_cleared, self.resize) = (self.in_hand + 1, false, None);
         if delivery.is_worn() {
             self.alone_until = Some(now + SOLITUDE);
@@ -161,7 +191,7 @@ impl Supply {
         if has_enough && (left == 0 || self.window.successor.is_some() || self.window.current.is_some_and(makes_room)) {
             self.window.cancel_all(connection);
         } else if self.window.successor.is_some() && self.window.current.is_some_and(|old| old.serial == id.consumer) {
-            self.window.hand_over(connection);
+            self.hand_over(connection);
         }
         connection.send(id.channel, &settlement.method(id.tag));
         self.window.count_settlement(id.consumer);
@@ -221,7 +251,12 @@ impl Supply {
             if successor.unsettled == 0 && !self.census.is_passed_over(now) {
                 return true;
             }
-            self.window.hand_over(connection);
+            // A classic queue would serve the next worker at once, while this batch has yet to be handled.
+            if successor.unsettled == 0 && self.pacer.batch() > 1 {
+                self.sizing = Sizing::Fixed;
+                return false;
+            }
+            self.hand_over(connection);
             self.census.forget();
             if !successor.is_full() {
                 return true;
@@ -238,6 +273,21 @@ impl Supply {
             .is_some()
     }
 
+    fn hand_over(&mut self, connection: &mut Connection) {
+        let was_passed_over = self.window.successor.is_some_and(|successor| successor.unsettled == 0)
+            && (self.sizing == Sizing::Fixed || self.census.has_found_backlog());
+        self.window.hand_over(connection);
+        // On RabbitMQ 3.10, a classic queue sends its next single active consumer nothing until another one starts.
+        if was_passed_over {
+            self.window.start_successor(connection, 1);
+            self.window.drop_successor(connection);
+        }
+    }
+
+    fn may_shed(&self) -> bool {
+        self.sizing == Sizing::FollowsWork && self.inbox.front().is_some_and(|front| !front.is_costly_to_release())
+    }
+
     fn shed(&mut self, connection: &mut Connection) {
         self.inbox.shed(Delivery::is_costly_to_release);
         self.window.barrier(connection);
@@ -246,13 +296,18 @@ impl Supply {
 
     fn release_unwanted(&mut self, connection: &mut Connection) {
         let unwanted = std::mem::take(&mut self.inbox.unwanted);
-        unwanted.iter().for_each(|id| self.window.count_settlement(id.consumer));
+        for id in &unwanted {
+            self.window.count_settlement(id.consumer);
+        }
         self.census.expects_return |= !unwanted.is_empty();
         match unwanted.last() {
             Some(last) if self.in_hand + self.inbox.len() == 0 => {
                 connection.send(last.channel, &Method::Nack { tag: last.tag, multiple: true, requeue: true });
             }
-            _ => unwanted.iter().for_each(|id| connection.send(id.channel, &Settlement::Release.method(id.tag))),
+            _ => unwanted.iter().for_each(|id| {
+                connection.send(id.channel, &Settlement::Release.method(id.tag));
+                self.window.unflushed.count();
+            }),
         }
         self.census.forget();
     }

@@ -1,15 +1,12 @@
 //! Which of several queues is served next.
 
 use std::cmp::Reverse;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::inbox::Inbox;
 use super::queue_channel::QueueChannel;
 use super::supply::Availability;
 use crate::amqp::Connection;
-
-/// A later queue's message goes ahead after this long, or the broker's consumer timeout would end its channel.
-const STARVED: Duration = Duration::from_secs(300);
 
 /// An earlier queue has to be dry before a later one is served. The exception is a worn message: it goes first,
 /// once every queue has shown whether it has one too.
@@ -24,7 +21,8 @@ pub fn choose(
     let wear = |(at, inbox): (usize, &Inbox)| Some((inbox.worst_wear()?, Reverse(at)));
     let most_worn = inboxes().filter_map(wear).max().map(|(_, Reverse(at))| at);
     let last_stocked = inboxes().rfind(|(_, inbox)| inbox.len() > 0).map_or(0, |(at, _)| at);
-    let starved = inboxes().find(|(_, inbox)| most_worn.is_none() && inbox.longest_wait(now) > STARVED);
+    // It is released if it can be, and otherwise goes ahead, before the consumer timeout ends its channel.
+    let starved = inboxes().find(|(_, inbox)| most_worn.is_none() && inbox.is_too_old(now));
     let first = starved.map_or(0, |(at, _)| at);
 
     let mut verdict = Availability::Dry;

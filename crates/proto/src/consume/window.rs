@@ -35,6 +35,8 @@ pub struct Window {
     last_serial: u32,
     unanswered_starts: u32,
     unanswered_cancels: u32,
+    /// RabbitMQ's channel crashes on a cancel that overtakes a classic queue's answer to the start, so these wait for that.
+    unsent_cancels: Vec<u32>,
     barriers_sent: u64,
     pub barriers_passed: u64,
     pub unflushed: Unflushed,
@@ -51,6 +53,7 @@ impl Window {
             last_serial: 0,
             unanswered_starts: 0,
             unanswered_cancels: 0,
+            unsent_cancels: Vec::new(),
             barriers_sent: 0,
             barriers_passed: 0,
             unflushed: Unflushed::default(),
@@ -59,6 +62,10 @@ impl Window {
 
     pub fn prefetch(&self) -> u16 {
         self.current.map_or(0, |current| current.prefetch)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.current.is_some_and(|current| current.is_full())
     }
 
     pub fn is_starting(&self) -> bool {
@@ -128,10 +135,13 @@ impl Window {
         self.find(serial).into_iter().for_each(|consumer| consumer.unsettled = consumer.unsettled.saturating_sub(1));
     }
 
-    pub fn count_answer(&mut self, answer: &Method) {
+    pub fn count_answer(&mut self, connection: &mut Connection, answer: &Method) {
         match answer {
             Method::QosOk {} => self.barriers_passed += 1,
-            Method::ConsumeOk { .. } => self.unanswered_starts = self.unanswered_starts.saturating_sub(1),
+            Method::ConsumeOk { .. } => {
+                self.unanswered_starts = self.unanswered_starts.saturating_sub(1);
+                self.send_cancels(connection);
+            }
             Method::CancelOk { .. } => self.unanswered_cancels = self.unanswered_cancels.saturating_sub(1),
             _ => {}
         }
@@ -145,8 +155,16 @@ impl Window {
 
     fn cancel(&mut self, connection: &mut Connection, consumer: Option<Consumer>) {
         if let Some(consumer) = consumer {
-            connection.send(self.channel, &Method::Cancel { consumer: tag(consumer.serial), nowait: false });
+            self.unsent_cancels.push(consumer.serial);
             self.unanswered_cancels += 1;
+            self.send_cancels(connection);
+        }
+    }
+
+    fn send_cancels(&mut self, connection: &mut Connection) {
+        let last_started = self.last_serial - self.unanswered_starts;
+        for serial in self.unsent_cancels.extract_if(.., |serial| *serial <= last_started) {
+            connection.send(self.channel, &Method::Cancel { consumer: tag(serial), nowait: false });
             self.unflushed = Unflushed::default();
         }
     }

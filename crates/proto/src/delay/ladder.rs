@@ -19,7 +19,7 @@ const HIGHEST_NORMAL_PRIORITY: u8 = 4;
 const WHILE_BOUND: Lifetime = Lifetime { durable: true, auto_delete: true };
 
 /// Begins every name of one ladder.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Prefix(std::borrow::Cow<'static, str>);
 
 impl Default for Prefix {

@@ -90,7 +90,7 @@ impl Policy {
         match settlement {
             Settlement::Ack => Some((settlement, Fate::Acked)),
             Settlement::Reject => Some((settlement, Fate::Rejected)),
-            Settlement::Requeue if delivery.is_worn() => None,
+            Settlement::Requeue if delivery.is_costly_to_requeue() => None,
             Settlement::Release if delivery.is_costly_to_release() => None,
             Settlement::Requeue | Settlement::Release => Some((settlement, Fate::Requeued)),
         }

@@ -43,10 +43,11 @@ proptest! {
 }
 
 #[test]
-fn a_later_queue_waits_for_an_earlier_one_but_not_for_ever() {
+fn a_later_queue_waits_for_an_earlier_one_and_is_fetched_afresh_every_five_minutes() {
     let mut simulation = Simulation::new(&[("high", 1000), ("low", 1)], Plan::default());
     let served = std::iter::from_fn(|| simulation.work(Duration::from_secs(1)));
-    assert_eq!(served.take_while(|(queue, _)| queue == "high").count(), 301);
+    assert_eq!(served.take_while(|(queue, _)| queue == "high").count(), 1000);
+    assert_eq!(simulation.heard.iter().filter(|method| matches!(method, Method::Nack { .. })).count(), 3);
 }
 
 #[test]
