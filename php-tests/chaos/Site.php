@@ -91,7 +91,9 @@ final class Site
     public function trouble(): array
     {
         preg_match_all('/^.*exited on signal \d+ \(SIG(?!KILL|TERM|QUIT).*$/m', $this->log(), $crashes);
-        return [...$crashes[0], ...array_filter(explode("\n", $this->fpm->errors()))];
+        $logged = array_filter(explode("\n", $this->fpm->errors()));
+        // A failure that waits 2 s for its flush() is logged as well as thrown, and what is thrown is checked.
+        return [...$crashes[0], ...preg_grep('/a deferred message failed/', $logged, PREG_GREP_INVERT)];
     }
 
     private function configure(string $pool): void
