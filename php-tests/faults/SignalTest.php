@@ -133,8 +133,13 @@ final class SignalTest extends FaultTestCase
     /** Signals a script from when it prints "ready" until it ends, and returns its output. */
     private static function underSignals(string $code, array $variables, array $signals = [SIGUSR1]): string
     {
-        // PHP restores the default action as it shuts down.
-        $script = Php::start("$code pcntl_sigprocmask(SIG_BLOCK, [SIGUSR1]); echo \"\\n\";", $variables);
+        // PHP restores the default action and unblocks the signal as it shuts down, so none may be pending or to come.
+        $script = Php::start($code . <<<'PHP'
+            pcntl_sigprocmask(SIG_BLOCK, [SIGUSR1, SIGUSR2]);
+            echo "\n";
+            while (@pcntl_sigwaitinfo([SIGUSR2]) !== SIGUSR2);
+            pcntl_signal(SIGUSR1, SIG_IGN);
+            PHP, $variables);
         $script->waitForOutput('ready');
         for ($end = time() + 30; time() < $end && self::isAtWork($script);) {
             foreach ($signals as $signal) {
@@ -142,6 +147,7 @@ final class SignalTest extends FaultTestCase
                 usleep(2000);
             }
         }
+        $script->signal(SIGUSR2);
         self::assertSame([0, ''], [$script->wait(), $script->errors()], $script->output());
         return substr($script->output(), 0, -1);
     }
