@@ -40,7 +40,7 @@ final class CallTest extends GatewayTestCase
         self::assertQueueHolds(['newer', 'newest'], $name);
     }
 
-    /** @group one-stack */
+    /** @group rabbitmq-4 */
     public function testADeniedTransientQueueLeavesTheSharedConnectionUp(): void
     {
         $denial = 'deprecated_features.permit.transient_nonexcl_queues = false';

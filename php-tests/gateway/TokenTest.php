@@ -13,7 +13,7 @@ final class TokenTest extends GatewayTestCase
     /**
      * Before 4.1, RabbitMQ takes a login of 4,096 bytes at most.
      *
-     * @group one-stack
+     * @group rabbitmq-4
      */
     public function testATokenOf7000BytesLogsIn(): void
     {

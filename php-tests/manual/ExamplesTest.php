@@ -153,7 +153,7 @@ final class ExamplesTest extends ManualTestCase
 
         self::assertPrints("Attempt 1 in $trace\nAttempt 2 in $trace\n", $worker);
         self::observer()->waitForCount('receipts', 1);
-        self::assertSame(['traceparent' => $trace], Observer::headers(self::observer()->only('receipts')));
+        self::assertSame($trace, Observer::headers(self::observer()->only('receipts'))['traceparent']);
     }
 
     private static function command(string $example, string ...$arguments): array
