@@ -91,9 +91,13 @@ abstract class TlsTestCase extends BrokerTestCase
         $failure = Php::evaluate(<<<'PHP'
             try {
                 $vb = new VorpalBunny($host, ...$arguments);
-                $subscribes
-                    ? $vb->consume($queue, fn ($job) => $job->body === $body || exit(1), limit: 1)
-                    : $vb->publish('', $queue, $body);
+                if ($subscribes) {
+                    $job = ($subscription = $vb->subscribe($queue))->next(10);
+                    $job->body === $body ? $job->ack() : exit(1);
+                    $subscription->close();
+                } else {
+                    $vb->publish('', $queue, $body);
+                }
                 return null;
             } catch (Exception $thrown) {
                 return [$thrown::class, $thrown->getMessage()];
