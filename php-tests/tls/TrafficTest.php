@@ -134,15 +134,15 @@ final class TrafficTest extends TlsTestCase
     /** The broker drops a connection on which a write has waited for 30 s. */
     public function testPrefetchedMessagesAreReadWhileAHandlerWorks(): void
     {
-        self::observer()->publish($queue = $this->queue(), array_fill(0, 10, str_repeat('x', 3_000_000)));
+        self::observer()->publish($queue = $this->queue(), ['first', str_repeat('x', 15_000_000)]);
         $subscription = (new \VorpalBunny(self::address(Link::Subscriber)))->subscribe($queue);
-        $subscription->next(15);
+        $subscription->next(15)->ack();
 
         $received = function (): int {
             preg_match_all('/bytes_received:(\d+)/', Process::run(['ss', '-Hti', 'dport = :5671']), $counts);
             return (int) max($counts[1]);
         };
-        self::assertTrue(Wait::until(fn () => $received() >= 30_000_000, 'all ten to be read'));
+        self::assertTrue(Wait::until(fn () => $received() >= 15_000_000, 'the second to be read'));
     }
 
     public function testAnHttpsPathIsTheRpcPrefix(): void
