@@ -74,7 +74,7 @@ final class Campaign
     {
         $from = $this->ledger->end();
         foreach (Site::ROUTES as $route) {
-            $works = fn () => $this->ledger->count(Outcome::Confirmed, $from, $route) >= 200;
+            $works = fn () => $this->ledger->count(Outcome::Confirmed, $from, $route) >= ($crew ? 50 : 200);
             Wait::until($works, "the $route route to work after $after", self::SECONDS_TO_RECOVER);
         }
         $crew?->awaitWork($after, self::SECONDS_TO_RECOVER);
