@@ -137,12 +137,7 @@ final class OutcomeTest extends ConsumingTestCase
 
     public function testAFailureIsChargedToTheFiberThatDeferredTheMessage(): void
     {
-        $start = function (string $queue, callable $work): \Fiber {
-            $handler = fn () => [$work(), \Fiber::suspend()];
-            $fiber = new \Fiber(fn () => $this->consume($queue, $handler, retry: [], limit: 1));
-            $fiber->start();
-            return $fiber;
-        };
+        $start = $this->suspendAfter(...);
         $fibers = [
             $start($innocent = $this->queueOf(['innocent']), fn () => null),
             $start($guilty = $this->queueOf(['guilty']), fn () => $this->vb->publishDeferred('nowhere', '', 'lost')),
@@ -166,12 +161,7 @@ final class OutcomeTest extends ConsumingTestCase
     public function testAMessageFromAChildFiberFailsItsOwnHandler(bool $isResumedLater, array $alsoDead): void
     {
         $child = new \Fiber(fn () => [$isResumedLater && \Fiber::suspend(), $this->vb->publishDeferred('no', '', '')]);
-        $start = function (string $queue, callable $work): \Fiber {
-            $handler = fn () => [$work(), \Fiber::suspend()];
-            $fiber = new \Fiber(fn () => $this->consume($queue, $handler, retry: [], limit: 1));
-            $fiber->start();
-            return $fiber;
-        };
+        $start = $this->suspendAfter(...);
         $fibers = [
             $start($innocent = $this->queueOf(['innocent']), fn () => null),
             $start($guilty = $this->queueOf(['guilty']), $child->start(...)),
@@ -231,5 +221,14 @@ final class OutcomeTest extends ConsumingTestCase
         unset($proxy);
 
         self::assertLeft(['job'], $queue);
+    }
+
+    /** Starts a worker in a Fiber, whose handler does $work and then suspends it. */
+    private function suspendAfter(string $queue, callable $work): \Fiber
+    {
+        $handler = fn () => [$work(), \Fiber::suspend()];
+        $fiber = new \Fiber(fn () => $this->consume($queue, $handler, retry: [], limit: 1));
+        $fiber->start();
+        return $fiber;
     }
 }

@@ -161,6 +161,10 @@ impl State {
         self.socket.is_some()
     }
 
+    pub fn is_receiving(&self) -> bool {
+        self.is_connected() && self.receiver.is_up()
+    }
+
     pub fn why_not_connected(&self) -> Error {
         let cause = self.receiver.failure().or(self.receiver.outage()).filter(|_| !self.is_closed);
         cause.cloned().unwrap_or_else(|| Error::unreachable("the subscription is closed"))

@@ -117,7 +117,7 @@ impl Subscription {
     pub fn outage(&self) -> Option<Error> {
         self.settler.driver.state().map_or_else(Some, |mut state| {
             state.pump(true);
-            (!(state.is_connected() && state.receiver.is_up())).then(|| state.why_not_connected())
+            (!state.is_receiving()).then(|| state.why_not_connected())
         })
     }
 

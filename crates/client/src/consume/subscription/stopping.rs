@@ -37,17 +37,17 @@ impl Subscription {
         if std::mem::replace(&mut self.is_closed, true) {
             return;
         }
-        if self.is_listing {
-            hold_rest_of_listing(&self.settler.driver).ok();
-        }
-        let deadline = if self.is_listing { self.deadline() } else { Instant::now() + timeout };
         // Whatever fails here, the close that follows returns the messages.
-        if self.is_listing {
-            restore_listed(&mut self.settler, &self.queues[0].name, deadline)
+        let deadline = if self.is_listing {
+            hold_rest_of_listing(&self.settler.driver).ok();
+            let deadline = self.deadline();
+            restore_listed(&mut self.settler, &self.queues[0].name, deadline).ok();
+            deadline
         } else {
-            self.give_back(deadline).and_then(|()| flush_settlements(&mut self.settler, deadline))
-        }
-        .ok();
+            let deadline = Instant::now() + timeout;
+            self.give_back(deadline).and_then(|()| flush_settlements(&mut self.settler, deadline)).ok();
+            deadline
+        };
         if let Ok(mut state) = self.settler.driver.state() {
             self.settler.notices.append(&mut state.receiver.take_notices());
         }

@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use vorpal_bunny_proto::consume::{Availability, Delivery};
-use vorpal_bunny_proto::topology::{self};
-use vorpal_bunny_proto::{Error, Kind, Result};
+use vorpal_bunny_proto::{Error, Kind, Result, topology};
 
 use super::state::Subscription;
 use crate::consume::driver::{Driver, SHORT_TICK, State};
@@ -66,7 +65,7 @@ impl Subscription {
     pub fn is_empty(&mut self) -> Result<bool> {
         let (driver, mut has_asked) = (&self.settler.driver, false);
         let answer = driver.until(self.deadline(), |state| {
-            if !(state.is_connected() && state.receiver.is_up()) {
+            if !state.is_receiving() {
                 return Some(Err(state.why_not_connected()));
             }
             if !std::mem::replace(&mut has_asked, true) {
