@@ -1,6 +1,6 @@
 //! Gives prefetched messages back to their queues. A close would do that too, but counts as a return for each.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use vorpal_bunny_proto::amqp::Method;
 use vorpal_bunny_proto::consume::{Availability, Delivery, Settlement};
@@ -9,6 +9,9 @@ use vorpal_bunny_proto::{Error, Result, topology};
 
 use super::driver::{Driver, State};
 use super::settler::Settler;
+
+/// How long a queue that has consumers is given to count the letters that a listing has released.
+const RETURN_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Stops receiving, and releases all that has not been handed out.
 pub fn give_back(settler: &mut Settler, deadline: Instant) -> Result<()> {
@@ -64,8 +67,15 @@ pub fn restore_listed(settler: &mut Settler, queue: &[u8], deadline: Instant) ->
     let released = driver.state()?.on_connection(|receiver, connection| receiver.release_all(connection)).unwrap_or(0);
     await_quiet(driver, deadline)?;
     let inspection = topology::inspect_queue(queue)?;
-    // With another consumer on the queue, the number may never be reached.
-    let is_short = |reply| matches!(reply, Method::QueueDeclareOk { messages, consumers: 0, .. } if (messages as usize) < released);
+    // With another consumer on the queue, the number may never be reached. But a quorum queue may also count our
+    // cancelled ones, until their letters are back.
+    let patience_ends = Instant::now() + RETURN_PATIENCE;
+    let is_short = |reply| match reply {
+        Method::QueueDeclareOk { messages, consumers, .. } => {
+            (messages as usize) < released && (consumers == 0 || Instant::now() < patience_ends)
+        }
+        _ => false,
+    };
     while released > 0 && is_short(driver.call(&inspection, deadline)?) {}
     Ok(())
 }
